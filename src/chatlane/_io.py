@@ -1,0 +1,165 @@
+"""One logic for blocking and awaiting callers.
+
+A decision is a coroutine that waits only through its `io` argument. Given `SYNC` it never suspends, so
+`complete` finishes it with one `send`, without an event loop. Given `ASYNC` it is an ordinary coroutine.
+"""
+
+import sys
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
+from contextvars import ContextVar, copy_context
+from time import monotonic
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+#: Set in a worker thread, which neither Ctrl-C nor cancellation reaches: its owner sets the event instead.
+abandoned: ContextVar[threading.Event | None] = ContextVar("chatlane_abandoned", default=None)
+#: How often a worker's blocking wait looks at `abandoned`, in seconds.
+GLANCE = 0.1
+
+
+class Abandoned(BaseException):
+    """Ends a worker thread's call when nobody waits for its result any more."""
+
+
+def complete(steps: Coroutine[Any, Any, T]) -> T:
+    """Finish a coroutine that waits only through `SYNC`."""
+    try:
+        steps.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    steps.close()
+    raise RuntimeError("a blocking call awaited the event loop")
+
+
+def loop_is_running() -> bool:
+    """Whether blocking here would also block an event loop."""
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and asyncio._get_running_loop() is not None
+
+
+class Signal:
+    """A wake-up call for one blocked waiter. Any thread may `set` it; a wait consumes it."""
+
+    def __init__(self) -> None:
+        self._event = threading.Event()
+
+    def set(self) -> None:
+        self._event.set()
+
+    async def wait(self, seconds: float) -> None:
+        stop, deadline = abandoned.get(), monotonic() + seconds
+        while (left := deadline - monotonic()) > 0 and not self._event.wait(min(left, GLANCE if stop else 60)):
+            if stop and stop.is_set():
+                raise Abandoned
+        self._event.clear()
+
+
+class _LoopSignal(Signal):
+    def __init__(self) -> None:
+        import asyncio
+
+        self._loop, self._ready = asyncio.get_running_loop(), asyncio.Event()
+
+    def set(self) -> None:
+        if not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._ready.set)
+
+    async def wait(self, seconds: float) -> None:
+        timer = self._loop.call_later(seconds, self._ready.set)
+        try:
+            await self._ready.wait()
+        finally:
+            timer.cancel()
+            self._ready.clear()
+
+
+class IO:
+    """The awaiting way to wait."""
+
+    blocking = False
+    signal: type[Signal] = _LoopSignal
+
+    def call(
+        self, sync: Callable[..., T], twin: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any
+    ) -> Awaitable[T]:
+        """Call `sync` or its async `twin`, whichever suits this side."""
+        return twin(*args, **kwargs)
+
+    async def offload(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Call a blocking function without holding up an event loop."""
+        import asyncio
+
+        context, stop = copy_context(), threading.Event()
+        context.run(abandoned.set, stop)
+        try:
+            # Inside a coroutine a stray StopIteration becomes an error that a future can carry.
+            return await asyncio.get_running_loop().run_in_executor(
+                None, lambda: context.run(complete, SYNC.offload(function, *args, **kwargs))
+            )
+        except asyncio.CancelledError:
+            stop.set()
+            raise
+
+    async def resolve(self, pending: Awaitable[T]) -> T:
+        """Wait for a user's coroutine, which may need an event loop."""
+        return await pending
+
+    async def sleep(self, seconds: float) -> None:
+        await self.signal().wait(seconds)
+
+
+class _Blocking(IO):
+    blocking = True
+    signal = Signal
+
+    async def call(self, sync: Callable[..., T], twin: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
+        return sync(*args, **kwargs)
+
+    async def offload(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        return function(*args, **kwargs)
+
+    async def resolve(self, pending: Awaitable[T]) -> T:
+        import asyncio
+        from concurrent.futures import ThreadPoolExecutor
+
+        if not loop_is_running():
+            return asyncio.run(ASYNC.resolve(pending))
+        context = copy_context()
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: context.run(asyncio.run, ASYNC.resolve(pending))).result()
+
+
+SYNC: IO = _Blocking()
+ASYNC = IO()
+
+
+def close(items: object) -> None:
+    """Close an iterator that can be closed."""
+    if method := getattr(items, "close", None):
+        method()
+
+
+async def aclose(items: object) -> None:
+    if method := getattr(items, "aclose", None):
+        await method()
+
+
+async def iterate_in_thread(items: Iterable[T]) -> AsyncGenerator[T, None]:
+    """Read a blocking iterator without holding up the event loop, and close it."""
+    iterator, turn, end = iter(items), threading.Lock(), object()
+
+    def step(action: Callable[..., Any], *args: object) -> Any:
+        with turn:
+            return action(iterator, *args)
+
+    try:
+        while (item := await ASYNC.offload(step, next, end)) is not end:
+            yield item
+    finally:
+        if turn.locked():  # cancelled in mid-step: a running generator cannot be closed yet
+            threading.Thread(target=step, args=(close,), daemon=True).start()
+        else:
+            step(close)

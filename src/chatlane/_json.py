@@ -1,0 +1,76 @@
+"""JSON in and out, and copies of plain data."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+#: What `decode` raises for text that is not JSON, or that is nested too deeply.
+BAD_JSON = (msgspec.DecodeError, ValueError, RecursionError)
+
+decode: Callable[[str | bytes], Any] = msgspec.json.Decoder().decode
+
+
+def plain(value: Any) -> Any:
+    """Turn a value that JSON does not know into one that it does, or raise `TypeError`."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not isinstance(value, type):
+        if hasattr(value, "model_dump"):
+            return value.model_dump(mode="json")
+        if hasattr(value, "tolist"):
+            return value.tolist()
+    raise TypeError(f"a value of type {type(value).__name__} cannot be written as JSON")
+
+
+def encoder(hook: Callable[[Any], Any] = plain, *, sort: bool = False) -> Callable[[Any], bytes]:
+    """Make a JSON encoder. A lone surrogate, which no vendor accepts, becomes U+FFFD."""
+    write = msgspec.json.Encoder(enc_hook=hook, order="deterministic" if sort else None).encode
+
+    def encode(value: Any) -> bytes:
+        try:
+            return write(value)
+        except UnicodeEncodeError:
+            return write(_mended(msgspec.to_builtins(value, enc_hook=hook)))
+
+    return encode
+
+
+encode = encoder()
+
+
+def dumps(value: Any) -> str:
+    return encode(value).decode()
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {_mended(key): _mended(item) for key, item in value.items()}
+    return [_mended(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+_ATOMS = frozenset({str, int, float, bool, type(None)})
+
+
+def clone(value: T) -> T:
+    """A deep copy that is quick on plain data."""
+    data: Any = value
+    kind = type(data)
+    if kind is dict:
+        data = data.copy()
+        for key, item in data.items():
+            if type(item) not in _ATOMS:
+                data[key] = clone(item)
+    elif kind is list:
+        data = [clone(item) for item in data] if data else []
+    elif kind not in _ATOMS:
+        data = deepcopy(data)
+    copy: T = data
+    return copy

@@ -1,0 +1,204 @@
+"""Rewriting JSON Schemas without changing what they mean."""
+
+from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from chatlane import _json
+
+Node = dict[str, Any]
+
+# Where a schema holds other schemas. Anywhere else (`default`, `enum`, a property's name) is data.
+_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_HOLDERS = (
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
+    *("additionalProperties", "unevaluatedProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+)
+_DEFINITIONS = ("$defs", "definitions")
+#: A definition longer than this stays a reference, or copies of copies would grow without bound.
+_LONGEST_INLINE = 8192
+
+
+class Inexpressible(ValueError):
+    """A vendor's dialect has no way to say what the schema says."""
+
+
+def rewrite(schema: Any, change: Callable[[Node], Node]) -> Any:
+    """A copy in which `change` has had every subschema, innermost first."""
+    if isinstance(schema, list):
+        return [rewrite(item, change) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    node = dict(schema)
+    for key, value in schema.items():
+        if key in _HOLDERS:
+            node[key] = rewrite(value, change)
+        elif key in _MAPS and isinstance(value, dict):
+            node[key] = {name: rewrite(item, change) for name, item in value.items()}
+    return change(node)
+
+
+def simplify(schema: Node) -> Node:
+    """Drop titles and write definitions in place, which weaker models follow better. Recursive ones stay."""
+    bodies = {f"#/{key}/{name}": body for key in _DEFINITIONS for name, body in schema.get(key, {}).items()}
+    done: dict[str, Any] = {}
+    kept: set[str] = set()
+
+    def change(node: Node) -> Node:
+        node.pop("title", None)
+        node.pop("discriminator", None)  # OpenAPI's hint, which names the definitions
+        ref = node.get("$ref")
+        if not isinstance(ref, str):
+            return node
+        if ref not in bodies:  # a pointer into a definition, perhaps
+            kept.update(place for place in bodies if ref.startswith(place + "/"))
+            return node
+        if ref not in done:
+            done[ref] = None
+            done[ref] = rewrite(bodies[ref], change)
+        body = done[ref]
+        clash = isinstance(body, dict) and (node.keys() & body.keys()) - {"description", "default"}
+        if ref in kept or not isinstance(body, dict) or clash or len(_json.encode(body)) > _LONGEST_INLINE:
+            kept.add(ref)
+            return node
+        del node["$ref"]
+        return {**body, **node}
+
+    root: Node = rewrite({key: value for key, value in schema.items() if key not in _DEFINITIONS}, change)
+    if root.get("$ref") in done:  # vendors want the object itself at the root
+        root = {**done[root.pop("$ref")], **root}
+    while missing := [ref for ref in kept if ref not in done]:
+        done[missing[0]] = None
+        done[missing[0]] = rewrite(bodies[missing[0]], change)
+    for ref in sorted(kept):
+        _, key, name = ref.split("/", 2)
+        root.setdefault(key, {})[name] = done[ref]
+    return root
+
+
+def closed(schema: Node, supported: Callable[[str, Any], bool], *, all_required: bool) -> Node:
+    """The schema as constrained decoding wants it: closed objects, and only the `supported` keywords.
+
+    The other constraints move into the description, and are checked when the reply is read. With
+    `all_required`, an optional property becomes one that may be null; `without_nulls` undoes that.
+    """
+
+    def change(node: Node) -> Node:
+        if "oneOf" in node and "anyOf" not in node:
+            node["anyOf"] = node.pop("oneOf")
+        if len(node.get("allOf", ())) == 1:
+            node = {**node.pop("allOf")[0], **node}
+        if found := node.keys() & {"allOf", "oneOf", "prefixItems", "patternProperties"}:
+            raise Inexpressible(f"it uses {min(found)}")
+        if not node.keys() & {"type", "anyOf", "$ref", "enum", "const", "properties"}:
+            raise Inexpressible("a value has no type")
+        if "properties" in node or "object" in _types(node):
+            if node.get("additionalProperties", "properties" not in node) is not False:
+                raise Inexpressible("an object takes any keys")
+            node.setdefault("type", "object")
+            node["additionalProperties"] = False
+            properties, required = node.setdefault("properties", {}), node.get("required", ())
+            if all_required:
+                for name in properties.keys() - set(required):
+                    properties[name] = _nullable(properties[name])
+                node["required"] = list(properties)
+        node.pop("$schema", None)
+        moved = {key: node.pop(key) for key in list(node) if key not in _STRUCTURE and not supported(key, node[key])}
+        if notes := [f"{key}: {_json.dumps(value)}" for key, value in moved.items() if value is not None]:
+            node["description"] = f"{node.get('description', '')} ({', '.join(notes)})".lstrip()
+        if "$ref" in node and len(node) > 1:
+            node["anyOf"] = [{"$ref": node.pop("$ref")}]
+        return node
+
+    result: Node = rewrite(schema, change)
+    return result
+
+
+_STRUCTURE = frozenset(
+    {"type", "properties", "required", "additionalProperties", "items", "anyOf", "enum", "const", "description"}
+    | {"$ref", "title", *_DEFINITIONS}
+)
+_STRICT_KEYWORDS = frozenset(
+    {"pattern", "multipleOf", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minItems", "maxItems"}
+)
+FORMATS = ("date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+
+
+def strict(schema: Node) -> Node:
+    """OpenAI's strict mode."""
+    try:
+        return closed(
+            schema,
+            lambda key, value: key in _STRICT_KEYWORDS or (key == "format" and value in FORMATS),
+            all_required=True,
+        )
+    except Inexpressible as error:
+        raise Inexpressible(f"Strict mode cannot express this schema: {error}. Leave out strict=True.") from None
+
+
+def _types(node: Node) -> list[str]:
+    kind = node.get("type", [])
+    return kind if isinstance(kind, list) else [kind]
+
+
+def _allows_null(node: Any) -> bool:
+    if not isinstance(node, dict):
+        return bool(node)
+    if "enum" in node:
+        return None in node["enum"]
+    return "null" in _types(node) or any(map(_allows_null, node.get("anyOf") or node.get("oneOf") or ()))
+
+
+def _nullable(node: Any) -> Any:
+    if _allows_null(node):
+        return node
+    about = {key: node.pop(key) for key in ("description",) if key in node}
+    options = node["anyOf"] if node.keys() == {"anyOf"} else [node]
+    return {"anyOf": [*options, {"type": "null"}], **about}
+
+
+def without_nulls(data: Any, root: Node) -> Any:
+    """The data without the nulls that, in strict mode, stand for optional properties left out."""
+
+    def options(nodes: list[Any]) -> list[Node]:
+        found: dict[int, Node] = {}
+        while nodes:
+            if isinstance(node := nodes.pop(), dict) and id(node) not in found:
+                found[id(node)] = node
+                nodes += [item for key in ("anyOf", "oneOf", "allOf") for item in node.get(key, ())]
+                _, *path = str(node.get("$ref", "")).split("/")
+                if len(path) == 2 or node.get("$ref") == "#":
+                    nodes.append(root.get(path[0], {}).get(path[1]) if path else root)
+        return list(found.values())
+
+    def clean(value: Any, nodes: list[Any]) -> Any:
+        shapes = options(nodes) if isinstance(value, list | dict) else []
+        if isinstance(value, list):
+            return [clean(item, [shape.get("items") for shape in shapes]) for item in value]
+        if not isinstance(value, dict):
+            return value
+        result = {}
+        for name, item in value.items():
+            holders = [shape for shape in shapes if name in shape.get("properties", ())]
+            declared = [shape["properties"][name] for shape in holders]
+            optional = any(name not in shape.get("required", ()) for shape in holders)
+            if item is not None or not optional or any(map(_allows_null, options(list(declared)))):
+                result[name] = clean(item, declared)
+        return result
+
+    return clean(data, [root])
+
+
+def is_recursive(schema: Node) -> bool:
+    def references(node: Any) -> set[str]:
+        found: set[str] = set()
+        rewrite(node, lambda each: found.add(each.get("$ref", "")) or each)  # type: ignore[func-returns-value]  # visits
+        return found - {""}
+
+    graph = {f"#/{key}/{name}": references(body) for key in _DEFINITIONS for name, body in schema.get(key, {}).items()}
+    graph["#"] = references({key: value for key, value in schema.items() if key not in _DEFINITIONS})
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        return True
+    return False

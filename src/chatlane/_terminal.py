@@ -1,0 +1,11 @@
+"""Text that is safe to show in a terminal."""
+
+import re
+
+# Control characters other than tab and line feed, overrides of text direction, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Drop the characters that a terminal would act on. It works on any split of the text."""
+    return _UNSAFE.sub("", text)

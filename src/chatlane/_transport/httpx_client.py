@@ -1,0 +1,63 @@
+"""Transfers through the user's own httpx client. httpx itself is never imported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from chatlane._transport.base import CONNECT_SECONDS, Target, silence
+from chatlane.exceptions import ModelConnectionError
+
+
+class HttpxTransfer:
+    def __init__(self, client: Any, target: Target, body: bytes, timeout: float) -> None:
+        self.status, self.timeout = 0, timeout
+        self._client = client
+        self._request = client.build_request(
+            "POST", target.url, headers=target.headers, content=body, timeout=(CONNECT_SECONDS, timeout, timeout, None)
+        )
+        self._response: Any = None
+        self._parts: Any = None
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            family = {kind.__name__ for kind in type(error).__mro__}
+            if "TimeoutException" in family:
+                raise silence(self.timeout) from error
+            if "RequestError" not in family:
+                raise
+            failure = ModelConnectionError(f"The connection failed: {type(error).__name__}: {error}")
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                failure.is_retryable = False
+            elif "ConnectError" in family:
+                failure.code = "unreachable"
+            raise failure from error
+
+    def headers(self) -> dict[str, str]:
+        return dict(self._response.headers) if self._response is not None else {}
+
+    def read(self) -> bytes:
+        with self._failures():
+            if self._response is None:
+                self._response = self._client.send(self._request, stream=True, follow_redirects=False)
+                self.status, self._parts = self._response.status_code, self._response.iter_bytes()
+            return next(self._parts, b"")
+
+    async def aread(self) -> bytes:
+        with self._failures():
+            if self._response is None:
+                self._response = await self._client.send(self._request, stream=True, follow_redirects=False)
+                self.status, self._parts = self._response.status_code, self._response.aiter_bytes()
+            return await anext(self._parts, b"")
+
+    def close(self) -> None:
+        if self._response is not None:
+            self._parts.close()
+            self._response.close()
+
+    async def aclose(self) -> None:
+        if self._response is not None:
+            await self._parts.aclose()
+            await self._response.aclose()

@@ -1,0 +1,90 @@
+"""A cache in a file."""
+
+import os
+import sqlite3
+from pathlib import Path
+from time import time
+from typing import Any
+from weakref import WeakSet
+
+from chatlane._shared import Shared
+from chatlane._sqlite import open_database
+from chatlane.caches._entries import FORMAT, checked_ttl, entry_key, read_entry, write_entry
+from chatlane.caches.base import RETURN_VAL_TYPE, BaseCache
+
+_APPLICATION = int.from_bytes(b"CLca")
+_SCHEMA = """
+CREATE TABLE replies (key TEXT PRIMARY KEY, entry BLOB NOT NULL, stored REAL NOT NULL);
+CREATE INDEX by_age ON replies (stored)
+"""
+
+
+class SQLiteCache(BaseCache, Shared):
+    """Safe across threads, processes and kills. With `ttl`, entries older than that many seconds expire."""
+
+    _local = ("_lock", "_db")
+
+    def __init__(self, database_path: str | os.PathLike[str] = ".chatlane.db", *, ttl: float | None = None) -> None:
+        self.path = Path(database_path).expanduser().absolute()
+        self.ttl = checked_ttl(ttl)
+        super().__init__()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._execute("SELECT 1")
+
+    def _renew(self) -> None:
+        super()._renew()
+        self._db: sqlite3.Connection | None = None
+
+    def _execute(self, statement: str, *values: object) -> Any:
+        with self._lock:
+            if self._db is None:
+                _open.add(self)
+                self._db = open_database(str(self.path), _APPLICATION, FORMAT, _SCHEMA)
+            rows = self._db.execute(statement, values).fetchall()
+        return rows[0][0] if rows else None
+
+    def lookup(self, prompt: str, llm_string: str) -> RETURN_VAL_TYPE | None:
+        oldest = time() - self.ttl if self.ttl else 0
+        query = "SELECT CAST(entry AS BLOB) FROM replies WHERE key = ? AND stored > ?"
+        return read_entry(self._execute(query, entry_key(prompt, llm_string), oldest))
+
+    def update(self, prompt: str, llm_string: str, return_val: RETURN_VAL_TYPE) -> None:
+        key, entry = entry_key(prompt, llm_string), write_entry(return_val)
+        self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", key, entry, time())
+        if self.ttl:
+            self._execute("DELETE FROM replies WHERE stored <= ?", time() - self.ttl)
+
+    def clear(self, **kwargs: Any) -> None:
+        self._execute("DELETE FROM replies")
+
+    def close(self) -> None:
+        """Release the file. The next use opens it again."""
+        with self._lock:
+            if self._db is not None:
+                self._db.close()
+                self._db = None
+
+    def __del__(self) -> None:
+        if getattr(self, "_db", None):
+            self.close()
+
+
+# SQLite's locks break if a connection crosses a fork, so every cache is closed and held across one.
+_open: WeakSet[SQLiteCache] = WeakSet()
+_held: list[SQLiteCache] = []
+
+
+def _before_fork() -> None:
+    for cache in list(_open):
+        cache._lock.acquire()
+        _held.append(cache)
+        cache.close()
+
+
+def _after_fork() -> None:
+    while _held:
+        _held.pop()._lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_held.clear)

@@ -1,0 +1,69 @@
+"""The classes to subclass in order to watch runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from chatlane.messages import BaseMessage
+from chatlane.outputs import LLMResult
+
+
+@dataclass
+class RetryState:
+    """What `on_retry` receives: attempt `attempt_number` failed, and the next starts in `idle_for` seconds."""
+
+    attempt_number: int
+    error: BaseException
+    idle_for: float
+
+
+class BaseCallbackHandler:
+    """Override the events of interest, with `def` or `async def`.
+
+    Every event also gets `run_id`, `parent_run_id` and `tags` as keywords, and start events get `metadata`
+    and `name`, so accept `**kwargs`. A run that starts ends exactly once, with its end or its error event.
+    """
+
+    #: Let an exception in this handler fail the call, instead of logging it.
+    raise_error: bool = False
+    #: In async calls, `False` moves `def` methods to a worker thread. Set it if they block.
+    run_inline: bool = True
+    ignore_llm: bool = False
+    ignore_chat_model: bool = False
+    ignore_chain: bool = False
+    ignore_agent: bool = False
+    ignore_retry: bool = False
+
+    def on_chat_model_start(
+        self, serialized: dict[str, Any], messages: list[list[BaseMessage]], *args: Any, **kwargs: Any
+    ) -> Any:
+        """If this is not overridden, `on_llm_start` gets the messages as text."""
+
+    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_llm_new_token(self, token: str, *args: Any, **kwargs: Any) -> Any:
+        """The keyword `chunk` holds the whole piece."""
+
+    def on_llm_end(self, response: LLMResult, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_llm_error(self, error: BaseException, *args: Any, **kwargs: Any) -> Any:
+        """Also called when the caller stops early, with `GeneratorExit` or `CancelledError`."""
+
+    def on_retry(self, retry_state: RetryState, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_chain_start(self, serialized: dict[str, Any], inputs: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_chain_stream(self, chunk: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_chain_end(self, outputs: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_chain_error(self, error: BaseException, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_tool_end(self, output: Any, *args: Any, **kwargs: Any) -> Any: ...
+
+    def on_tool_error(self, error: BaseException, *args: Any, **kwargs: Any) -> Any: ...
+
+
+class AsyncCallbackHandler(BaseCallbackHandler):
+    """A handler whose events are coroutines. A blocking call runs each on an event loop of its own."""

@@ -1,0 +1,141 @@
+"""Runs: who hears the events of one call. Without a handler there is no run, and no cost."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, Self
+from uuid import UUID, uuid4
+
+from chatlane._imports import log_failure
+from chatlane._io import ASYNC, IO, SYNC, complete
+from chatlane.callbacks.handlers import BaseCallbackHandler
+from chatlane.messages import BaseMessage, get_buffer_string
+
+#: Handlers that hear every run in this context.
+ambient: ContextVar[tuple[BaseCallbackHandler, ...]] = ContextVar("chatlane_handlers", default=())
+
+_MUTED_BY = {"llm": "ignore_llm", "chat": "ignore_chat_model", "chain": "ignore_chain", "tool": "ignore_agent"}
+
+
+class CallbackManager:
+    """Handlers, and the run whose children they are to hear."""
+
+    def __init__(self, handlers: Sequence[BaseCallbackHandler], parent_run_id: UUID | None = None) -> None:
+        self.handlers = list(handlers)
+        self.parent_run_id = parent_run_id
+
+
+Callbacks = Sequence[BaseCallbackHandler] | CallbackManager | None
+
+
+def handlers_in(callbacks: Any) -> list[BaseCallbackHandler]:
+    handlers = getattr(callbacks, "handlers", callbacks) or ()
+    if not isinstance(handlers, (list, tuple)):
+        raise TypeError(f"callbacks is a list of handlers, not {type(callbacks).__name__}")
+    return list(handlers)
+
+
+def join_callbacks(first: Callbacks, second: Callbacks) -> Callbacks:
+    """Both sets of handlers, each handler once, under the parent run of either."""
+    if not first or not second:
+        return first or second
+    parent = getattr(second, "parent_run_id", None) or getattr(first, "parent_run_id", None)
+    return CallbackManager(_unique(*handlers_in(first), *handlers_in(second)), parent)
+
+
+def _unique(*handlers: BaseCallbackHandler) -> list[BaseCallbackHandler]:
+    return list({id(handler): handler for handler in handlers}.values())
+
+
+def _listener(handler: BaseCallbackHandler, event: str) -> Callable[..., Any] | None:
+    method = getattr(handler, event, None)
+    if getattr(method, "__func__", method) is getattr(BaseCallbackHandler, event, None):
+        return None
+    return None if getattr(handler, _MUTED_BY.get(event.split("_")[1], "ignore_retry"), False) else method
+
+
+class Run:
+    """One call of a model, tool or chain, as its handlers see it."""
+
+    def __init__(self, config: Mapping[str, Any], owner: Any) -> None:
+        given = config.get("callbacks")
+        self.inherited = handlers_in(given)
+        self.handlers = _unique(*self.inherited, *ambient.get(), *owner._own_handlers())
+        self.run_id: UUID = config.get("run_id") or uuid4()
+        self.parent_run_id: UUID | None = getattr(given, "parent_run_id", None)
+        self.tags = [*(config.get("tags") or ()), *(getattr(owner, "tags", None) or ())]
+        self.metadata = {**(config.get("metadata") or {}), **(getattr(owner, "metadata", None) or {})}
+        self.name: str = config.get("run_name") or owner.get_name()
+        self._listeners: dict[str, list[tuple[BaseCallbackHandler, Callable[..., Any]]]] = {}
+
+    def get_child(self) -> CallbackManager:
+        """What to pass as `callbacks` to a call made within this one."""
+        return CallbackManager(self.inherited, self.run_id)
+
+    def listeners(self, event: str) -> list[tuple[BaseCallbackHandler, Callable[..., Any]]]:
+        found = self._listeners.get(event)
+        if found is None:
+            found = self._listeners[event] = [(h, m) for h in self.handlers if (m := _listener(h, event))]
+        return found
+
+    async def emit(self, io: IO, event: str, *args: Any, **details: Any) -> None:
+        for handler, method in self.listeners(event):
+            await self._tell(io, handler, method, args, details)
+
+    async def start(self, io: IO, event: str, *args: Any, **details: Any) -> None:
+        await self.emit(io, event, *args, metadata=self.metadata, name=self.name, **details)
+
+    async def start_chat(self, io: IO, serialized: Any, messages: list[BaseMessage], **details: Any) -> None:
+        details |= {"metadata": self.metadata, "name": self.name}
+        for handler in self.handlers:
+            method = _listener(handler, "on_chat_model_start")
+            if method and await self._tell(io, handler, method, (serialized, [messages]), details):
+                continue
+            if not getattr(handler, "ignore_chat_model", False) and (method := _listener(handler, "on_llm_start")):
+                await self._tell(io, handler, method, (serialized, [get_buffer_string(messages)]), details)
+
+    async def _tell(
+        self, io: IO, handler: Any, method: Callable[..., Any], args: Sequence[Any], details: dict[str, Any]
+    ) -> bool:
+        """Call one handler, and say whether it implements the event."""
+        details = {"run_id": self.run_id, "parent_run_id": self.parent_run_id, "tags": self.tags, **details}
+        try:
+            if io.blocking or getattr(handler, "run_inline", True) or iscoroutinefunction(method):
+                result = method(*args, **details)
+            else:
+                result = await io.offload(method, *args, **details)
+            if result is not None and isawaitable(result):
+                await io.resolve(result)
+        except NotImplementedError:
+            return False
+        except Exception:
+            if getattr(handler, "raise_error", False):
+                raise
+            log_failure("The callback handler %s failed.", type(handler).__name__)
+        return True
+
+    @classmethod
+    def open(cls, config: Mapping[str, Any], owner: Any) -> Self | None:
+        """A run, if anybody listens. `owner` has `get_name()` and `_own_handlers()`."""
+        if config.get("callbacks") or ambient.get() or owner._own_handlers():
+            return cls(config, owner)
+        return None
+
+
+class CallbackManagerForLLMRun(Run):
+    """The `run_manager` of `_generate`."""
+
+    def on_llm_new_token(self, token: str, **details: Any) -> None:
+        complete(self.emit(SYNC, "on_llm_new_token", token, **{"chunk": None, **details}))
+
+
+class AsyncCallbackManagerForLLMRun(Run):
+    """The `run_manager` of `_agenerate`."""
+
+    async def on_llm_new_token(self, token: str, **details: Any) -> None:
+        await self.emit(ASYNC, "on_llm_new_token", token, **{"chunk": None, **details})
+
+    def get_sync(self) -> CallbackManagerForLLMRun:
+        twin = object.__new__(CallbackManagerForLLMRun)
+        vars(twin).update(vars(self))
+        return twin

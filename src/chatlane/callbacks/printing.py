@@ -1,0 +1,39 @@
+"""Handlers that show calls as they happen."""
+
+import logging
+import sys
+from typing import Any
+
+from chatlane._terminal import printable
+from chatlane.callbacks.handlers import BaseCallbackHandler, RetryState
+from chatlane.outputs import LLMResult
+
+
+class StreamingStdOutCallbackHandler(BaseCallbackHandler):
+    """Prints each token."""
+
+    def on_llm_new_token(self, token: str, *args: Any, **kwargs: Any) -> None:
+        print(printable(token), end="", flush=True)
+
+
+class VerboseHandler(BaseCallbackHandler):
+    """Serves `verbose=True`: to the "chatlane" logger if it shows INFO, else to standard error."""
+
+    def _log(self, run_id: object, text: str) -> None:
+        line, logger = f"[{str(run_id)[:8]}] {printable(text)}", logging.getLogger("chatlane")
+        if logger.isEnabledFor(logging.INFO):
+            logger.info("%s", line)
+        else:
+            print(line, file=sys.stderr)
+
+    def on_llm_start(self, serialized: dict[str, Any], prompts: list[str], *args: Any, **kwargs: Any) -> None:
+        self._log(kwargs["run_id"], f"{kwargs['name']} <- {prompts[0]!r}")
+
+    def on_llm_end(self, response: LLMResult, *args: Any, **kwargs: Any) -> None:
+        self._log(kwargs["run_id"], f"-> {response.generations[0][0].text!r}")
+
+    def on_llm_error(self, error: BaseException, *args: Any, **kwargs: Any) -> None:
+        self._log(kwargs["run_id"], f"failed: {error!r}")
+
+    def on_retry(self, retry_state: RetryState, *args: Any, **kwargs: Any) -> None:
+        self._log(kwargs["run_id"], f"retrying in {retry_state.idle_for:.1f} s: {retry_state.error!r}")

@@ -1,0 +1,118 @@
+"""What chat and completion models share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import field
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from chatlane._json import dumps
+from chatlane._secrets import masked
+from chatlane.caches import BaseCache
+from chatlane.callbacks import BaseCallbackHandler, Callbacks
+from chatlane.callbacks.manager import handlers_in
+from chatlane.globals import get_verbose
+from chatlane.messages import AIMessage, BaseMessage, MessageLikeRepresentation, get_buffer_string
+from chatlane.outputs import LLMResult
+from chatlane.prompt_values import PromptValue, to_prompt_value
+from chatlane.rate_limiters import BaseRateLimiter
+from chatlane.runnables import RunnableSerializable
+
+LanguageModelInput = PromptValue | str | BaseMessage | Sequence[MessageLikeRepresentation]
+LanguageModelOutputVar = TypeVar("LanguageModelOutputVar", AIMessage, str)
+
+
+class BaseLanguageModel(RunnableSerializable[LanguageModelInput, LanguageModelOutputVar]):
+    """A model that answers with an `AIMessage` or a string."""
+
+    #: `None` uses the global cache if there is one, `True` requires it, and `False` never caches.
+    cache: BaseCache | bool | None = None
+    rate_limiter: BaseRateLimiter | None = None
+    #: Log each call.
+    verbose: bool = field(default_factory=get_verbose)
+    callbacks: Callbacks = None
+    tags: list[str] | None = None
+    metadata: dict[str, Any] | None = None
+    custom_get_token_ids: Callable[[str], list[int]] | None = None
+
+    #: Fields that do not change what a model answers.
+    _incidental: ClassVar[frozenset[str]] = frozenset(
+        {"name", "cache", "rate_limiter", "verbose", "callbacks", "tags", "metadata", "custom_get_token_ids"}
+    )
+
+    def _setup(self) -> None:
+        super()._setup()
+        handlers_in(self.callbacks)
+        if not (self.cache is None or isinstance(self.cache, bool) or hasattr(self.cache, "lookup")):
+            raise TypeError(f"cache is a BaseCache, True, False or None, not {type(self.cache).__name__}")
+        if not (self.rate_limiter is None or hasattr(self.rate_limiter, "aacquire")):
+            raise TypeError(f"rate_limiter is a BaseRateLimiter, not {type(self.rate_limiter).__name__}")
+
+    @abstractmethod
+    def generate_prompt(
+        self, prompts: list[PromptValue], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
+    ) -> LLMResult: ...
+
+    @abstractmethod
+    async def agenerate_prompt(
+        self, prompts: list[PromptValue], stop: list[str] | None = None, callbacks: Callbacks = None, **kwargs: Any
+    ) -> LLMResult: ...
+
+    @property
+    def _llm_type(self) -> str:
+        return type(self).__name__
+
+    @property
+    def _identifying_params(self) -> Mapping[str, Any]:
+        """What tells this model's answers from another's: by default, the fields that the subclass declares."""
+        skipped = self._incidental
+        return {
+            name: value for name in self._defaults if name not in skipped and (value := getattr(self, name)) is not None
+        }
+
+    def asdict(self) -> dict[str, Any]:
+        """The identifying parameters, with keys masked."""
+        return {**masked("", dict(self._identifying_params)), "_type": self._llm_type}
+
+    def _retries(self) -> int:
+        """How many times a call that fails with a retryable error is tried again."""
+        return 0
+
+    def _check_tool_choice(self, message: AIMessage, kwargs: dict[str, Any]) -> None:
+        """Raise if the reply disobeys `tool_choice`."""
+
+    def _own_handlers(self) -> Sequence[BaseCallbackHandler]:
+        handlers = handlers_in(self.callbacks) if self.callbacks else []
+        if self.verbose:
+            from chatlane.callbacks.printing import VerboseHandler
+
+            handlers.append(VerboseHandler())
+        return handlers
+
+    def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
+        return to_prompt_value(model_input)
+
+    def get_token_ids(self, text: str) -> list[int]:
+        """By `custom_get_token_ids`, or else by a real tokenizer from the `tokens` extra."""
+        return (self.custom_get_token_ids or self._tokenize)(text)
+
+    def _tokenize(self, text: str) -> list[int]:
+        from chatlane.language_models.tokens import gpt2_ids
+
+        return gpt2_ids(text)
+
+    def get_num_tokens(self, text: str) -> int:
+        return len(self.get_token_ids(text))
+
+    def get_num_tokens_from_messages(self, messages: Sequence[BaseMessage], tools: Sequence[Any] | None = None) -> int:
+        """The tokens of the messages' text, their calls and the tools' schemas. Media is not counted."""
+        texts = [get_buffer_string([message]) for message in messages]
+        if tools:
+            from chatlane.tools import convert_to_openai_tool
+
+            texts += [dumps(convert_to_openai_tool(tool)) for tool in tools]
+        return sum(map(self.get_num_tokens, texts))
+
+    if not TYPE_CHECKING:
+        dict = asdict

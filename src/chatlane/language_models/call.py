@@ -1,0 +1,353 @@
+"""The life of one call, written once for every call path and every model:
+
+    start callbacks -> cache -> rate limiter -> the model's hook, with retries -> cache -> end callbacks
+
+A run that starts ends exactly once. A retry happens only before the first chunk is delivered, and only a
+whole, accepted reply is cached.
+"""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from functools import lru_cache
+from inspect import signature
+from typing import Any
+
+from chatlane._imports import log_failure
+from chatlane._io import IO, SYNC, aclose, close, complete
+from chatlane._secrets import masked
+from chatlane.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun, RetryState
+from chatlane.callbacks.manager import Run
+from chatlane.exceptions import IncompleteStreamError, ModelError, ModelRateLimitError
+from chatlane.globals import get_llm_cache
+from chatlane.messages import AIMessageChunk, BaseMessage, count_tokens_approximately
+from chatlane.messages.base import AUTO_ID, new_id
+from chatlane.messages.blocks import text_of
+from chatlane.messages.chunks import Accumulator, message_to_chunk
+from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
+from chatlane.runnables import RunnableConfig
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
+
+
+@lru_cache(256)
+def _takes_run_manager(hook: Callable[..., Any]) -> bool:
+    return "run_manager" in signature(hook).parameters
+
+
+def hook_arguments(hook: Any, stop: list[str] | None, run: Run | None, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The keywords for a subclass's hook, which may have left out `run_manager`."""
+    if _takes_run_manager(getattr(hook, "__func__", hook)):
+        return {"stop": stop, "run_manager": run, **kwargs}
+    return {"stop": stop, **kwargs}
+
+
+class Call:
+    """A call to a chat model. Completion models subclass it."""
+
+    __slots__ = (
+        *("config", "delivered", "io", "kwargs", "messages", "model", "parked", "result", "run", "stop"),
+        *("_attempts", "_id", "_last", "_reserved", "_slot", "_tokens", "_totals"),
+    )
+
+    def __init__(
+        self,
+        model: Any,
+        io: IO,
+        messages: list[BaseMessage],
+        stop: list[str] | str | None,
+        kwargs: dict[str, Any],
+        config: RunnableConfig,
+        run: Run | None = None,
+    ) -> None:
+        self.model, self.io, self.messages, self.kwargs = model, io, messages, kwargs
+        self.stop = [stop] if isinstance(stop, str) else stop
+        self.config, self.run = config, run
+        self.result: ChatResult | None = None
+        #: How many chunks have gone out, and whether the consumer holds one and has not asked for the next.
+        self.delivered, self.parked = 0, False
+        self._attempts = self._reserved = 0
+        self._slot: Any = None
+        self._totals: dict[int, Accumulator] | None = None
+
+    # The run
+
+    def open(self) -> bool:
+        """Open a run, if anybody listens."""
+        kind = CallbackManagerForLLMRun if self.io.blocking else AsyncCallbackManagerForLLMRun
+        self.run = kind.open(self.config, self.model)
+        return self.run is not None
+
+    async def _announce(self, run: Run, serialized: dict[str, Any], **details: Any) -> None:
+        await run.start_chat(self.io, serialized, self.messages, **details)
+
+    async def begin(self) -> None:
+        assert self.run
+        shown = {key: value if key == "tools" else masked(key, value) for key, value in self.kwargs.items()}
+        params = self.model.asdict()
+        serialized = {"name": self.run.name, "id": [type(self.model).__name__], "kwargs": params}
+        await self._announce(self.run, serialized, invocation_params={**params, "stop": self.stop, **shown})
+
+    def report(self, result: ChatResult) -> LLMResult:
+        first: Any = result.generations[0].message
+        about, usage = first.response_metadata, getattr(first, "usage_metadata", None)
+        output = result.llm_output
+        if about.get("cache_hit"):
+            output = {"token_usage": {}, "model_name": about.get("model_name")}
+        elif output is None and usage:
+            counts = (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"])
+            spent = dict(zip(("prompt_tokens", "completion_tokens", "total_tokens"), counts, strict=True))
+            output = {"token_usage": spent, "model_name": about.get("model_name")}
+        for generation in result.generations:
+            if finish := generation.message.response_metadata.get("finish_reason"):
+                generation.generation_info = {**(generation.generation_info or {}), "finish_reason": finish}
+        return LLMResult([result.generations], output)
+
+    async def observed(self, work: Callable[["Call"], Awaitable[ChatResult]]) -> ChatResult:
+        """Do `work` between the start and the end of the open run."""
+        assert self.run
+        try:
+            await self.begin()
+            result = await work(self)
+        except BaseException as error:
+            await self.run.emit(self.io, "on_llm_error", error)
+            raise
+        await self.run.emit(self.io, "on_llm_end", self.report(result))
+        return result
+
+    # The decisions
+
+    def accepts(self, message: BaseMessage) -> bool:
+        """Whether the steps that follow will take this reply."""
+        if accept := self.config.get("_accept"):
+            try:
+                accept(message)
+            except Exception:
+                return False
+        return True
+
+    async def _proceed(self) -> bool:
+        """Whether an attempt is due. This waits for the cache, and then for the limiter."""
+        if self.result:
+            return False
+        model = self.model
+        if not self._attempts and (cache := model.cache) is not False:
+            if cache is None or cache is True:
+                cache = get_llm_cache()
+            if cache is not None:
+                from chatlane.language_models.caching import Slot, llm_string
+
+                self._slot = Slot(cache, self.messages, llm_string(model, self.stop, self.kwargs))
+                self.result = await self._slot.claim(self.io, self)
+                if self.result:
+                    return False
+            elif model.cache:
+                raise ValueError("cache=True needs a global cache: call set_llm_cache, or pass a cache instead")
+        if (limiter := model.rate_limiter) is not None:
+            if getattr(limiter, "tokens_per_minute", None):
+                answer = self.kwargs.get("max_tokens") or getattr(model, "max_tokens", None) or 0
+                self._reserved = count_tokens_approximately(self.messages, tools=self.kwargs.get("tools")) + answer
+            tokens = {"tokens": self._reserved} if self._reserved else {}
+            await self.io.call(limiter.acquire, limiter.aacquire, **tokens)
+        self._attempts += 1
+        return True
+
+    async def _tell_limiter(self, method: str, amount: float) -> None:
+        if action := getattr(self.model.rate_limiter, method, None):
+            try:
+                await action(self.io, amount)
+            except Exception:
+                log_failure("The rate limiter failed to %s.", method)
+
+    async def _recover(self, error: Exception) -> None:
+        """Wait for the next attempt, or raise."""
+        if not isinstance(error, ModelError):
+            raise error
+        if error.raw_message is None and self._totals:
+            partial = self._totals[0].message("error")
+            error.raw_message = partial if self.delivered or partial.content else None
+        pause = error.retry_after
+        if pause is None:
+            from random import uniform
+
+            pause = min(_FIRST_PAUSE * 2 ** min(self._attempts - 1, 8), _LONGEST_PAUSE) * uniform(0.75, 1)
+        if self._reserved and error.status_code and not self.delivered:
+            await self._tell_limiter("settle", -self._reserved)
+        if isinstance(error, ModelRateLimitError) and error.is_retryable:
+            await self._tell_limiter("pause", pause)
+        outer = self.config.get("_retried")
+        spent = self.delivered or self._attempts > self.model._retries()
+        if spent or not error.is_retryable or (outer and outer(error)):
+            raise error
+        if self.run:
+            await self.run.emit(self.io, "on_retry", RetryState(self._attempts, error, pause))
+        await self.io.sleep(pause)
+
+    async def _conclude(self) -> ChatResult:
+        result = self.result
+        assert result
+        if not self._attempts:
+            return result
+        if not result.generations:
+            raise ModelError(f"{type(self.model).__name__} returned no generations")
+        for generation in result.generations:
+            if generation.generation_info:
+                generation.message.response_metadata = generation.generation_info | generation.message.response_metadata
+        message: Any = result.generations[0].message
+        if result.llm_output and len(result.generations) == 1:
+            message.response_metadata = result.llm_output | message.response_metadata
+        if self._reserved and getattr(message, "usage_metadata", None):
+            await self._tell_limiter("settle", message.usage_metadata["total_tokens"] - self._reserved)
+        self.model._check_tool_choice(message, self.kwargs)
+        if self._slot and message.response_metadata.get("finish_reason") != "error" and self.accepts(message):
+            await self._slot.store(self.io, result)
+        return result
+
+    # A whole reply
+
+    async def attempt(self) -> ChatResult:
+        hook = self.model._generate if self.io.blocking else self.model._agenerate
+        result = hook(self.messages, **hook_arguments(hook, self.stop, self.run, self.kwargs))
+        if not self.io.blocking:
+            result = await result
+        if not isinstance(result, ChatResult):
+            raise TypeError(f"{hook.__qualname__} must return a ChatResult, not {type(result).__name__}")
+        return result
+
+    async def reply(self) -> ChatResult:
+        """Everything between the start and the end callbacks."""
+        try:
+            while await self._proceed():
+                try:
+                    self.result = await self.attempt()
+                except Exception as error:
+                    await self._recover(error)
+            return await self._conclude()
+        finally:
+            if self._slot:
+                self._slot.release()
+
+    # A streamed reply
+
+    def pieces(self) -> Any:
+        hook = self.model._stream if self.io.blocking else self.model._astream
+        return hook(self.messages, **hook_arguments(hook, self.stop, None, self.kwargs))
+
+    def _restart(self) -> Accumulator:
+        self._totals = {0: Accumulator()}
+        self._last: ChatGenerationChunk | None = None
+        self._id = f"{AUTO_ID}run--{self.run.run_id}" if self.run else new_id()
+        self._tokens = bool(self.run and self.run.listeners("on_llm_new_token"))
+        return self._totals[0]
+
+    def _take(self, total: Accumulator, piece: ChatGenerationChunk) -> AIMessageChunk | None:
+        """Note a piece, and return its chunk if that is to go out now."""
+        chunk: Any = piece.message
+        if info := piece.generation_info:
+            assert self._totals
+            if candidate := info.get("candidate"):
+                self._totals.setdefault(candidate, Accumulator()).add(*chunk._piece())
+                return None
+            chunk.response_metadata = info | chunk.response_metadata
+        if chunk._id is None:
+            chunk._id = self._id
+        total.add(*chunk._piece())
+        if chunk.chunk_position or self._last:
+            # The last chunk says that the reply is whole, so it waits until that is certain.
+            self._last = self._last + piece if self._last else piece
+            return None
+        self.delivered += 1
+        self.parked = True
+        return chunk  # type: ignore[no-any-return]  # checked by use
+
+    async def _token(self, piece: ChatGenerationChunk) -> None:
+        assert self.run
+        await self.run.emit(self.io, "on_llm_new_token", text_of(piece.message.content), chunk=piece)
+
+    def _assemble(self) -> None:
+        assert self._totals
+        if not (self.delivered or self._last):
+            raise IncompleteStreamError("The stream ended without a single chunk.")
+        messages = [total.message() for _, total in sorted(self._totals.items())]
+        if getattr(self.model, "require_finish_signal", None) and "finish_reason" not in messages[0].response_metadata:
+            raise IncompleteStreamError("The stream ended without a finish reason, so the reply may be cut.")
+        self.result = ChatResult([ChatGeneration(message) for message in messages])
+
+    async def _finish(self) -> AIMessageChunk:
+        result = await self._conclude()
+        message: Any = result.generations[0].message
+        if self._attempts:
+            last = self._last or ChatGenerationChunk(AIMessageChunk("", message._id, chunk_position="last"))
+        else:
+            last = ChatGenerationChunk(message_to_chunk(message))
+        if self.run:
+            await self._token(last)
+        return last.message  # type: ignore[return-value]  # a model's chunks are AIMessageChunks
+
+    async def _leave(self, owns_run: bool, error: BaseException | None) -> None:
+        if self._slot:
+            self._slot.release()
+        if owns_run and self.run:
+            if error is not None:
+                await self.run.emit(self.io, "on_llm_error", error)
+            elif self.result:
+                await self.run.emit(self.io, "on_llm_end", self.report(self.result))
+
+    def stream(self, owns_run: bool = True) -> Generator[AIMessageChunk, None, None]:
+        try:
+            if owns_run and self.open():
+                complete(self.begin())
+            while complete(self._proceed()):
+                total, pieces = self._restart(), None
+                try:
+                    for piece in (pieces := self.pieces()):
+                        if chunk := self._take(total, piece):
+                            if self._tokens:
+                                complete(self._token(piece))
+                            yield chunk
+                            self.parked = False
+                    self._assemble()
+                except Exception as error:
+                    complete(self._recover(error))
+                finally:
+                    close(pieces)
+            last = complete(self._finish())
+        except BaseException as error:
+            complete(self._leave(owns_run, error))
+            raise
+        complete(self._leave(owns_run, None))
+        yield last
+
+    async def astream(self, owns_run: bool = True) -> AsyncGenerator[AIMessageChunk, None]:
+        try:
+            if owns_run and self.open():
+                await self.begin()
+            while await self._proceed():
+                total, pieces = self._restart(), None
+                try:
+                    async for piece in (pieces := self.pieces()):
+                        if chunk := self._take(total, piece):
+                            if self._tokens:
+                                await self._token(piece)
+                            yield chunk
+                            self.parked = False
+                    self._assemble()
+                except Exception as error:
+                    await self._recover(error)
+                finally:
+                    await aclose(pieces)
+            last = await self._finish()
+        except BaseException as error:
+            await self._leave(owns_run, error)
+            raise
+        await self._leave(owns_run, None)
+        yield last
+
+    async def streamed_reply(self) -> ChatResult:
+        """`reply`, by way of the streaming hook, so that handlers get tokens."""
+        if self.io is SYNC:
+            for _ in self.stream(owns_run=False):
+                pass
+        else:
+            async for _ in self.astream(owns_run=False):
+                pass
+        assert self.result
+        return self.result

@@ -1,0 +1,350 @@
+"""Pieces of messages, and the one accumulator that joins them.
+
+`a + b` leaves `a` and `b` unchanged and takes constant time: the sum only notes its pieces, and is worked
+out when something first reads it.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, Self
+
+from chatlane._json import clone
+from chatlane._record import record
+from chatlane.messages._merge import Contents, Merge, Parts
+from chatlane.messages.base import (
+    AUTO_ID,
+    CLASSES,
+    AIMessage,
+    BaseMessage,
+    ChatMessage,
+    ContentInput,
+    Data,
+    FunctionMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    checked_content,
+)
+from chatlane.messages.blocks import Content, ContentBlock
+from chatlane.messages.parts import (
+    InvalidToolCall,
+    ToolCall,
+    ToolCallChunk,
+    UsageMetadata,
+    add_usage,
+    as_piece,
+    checked_call,
+    parse_calls,
+)
+
+#: A chunk's values at the time it was added: its content, its id, and the rest if it has any.
+Piece = tuple[Content, str | None, Data | None]
+
+
+class BaseMessageChunk(BaseMessage):
+    """A piece of a message. Pieces join with `+`."""
+
+    __slots__ = ()
+
+    def _piece(self) -> Piece:
+        rest = self._values()
+        return rest.pop("content"), rest.pop("id"), rest
+
+    def __add__(self, other: "BaseMessageChunk | Sequence[BaseMessageChunk]") -> Self:
+        total, values = Accumulator(), self._values()
+        chunks: list[BaseMessageChunk] = [self, *_chunks(other)]
+        for chunk in chunks:
+            for key in ("role", "tool_call_id"):
+                if key in values and getattr(chunk, key, values[key]) != values[key]:
+                    raise ValueError(f"chunks with different values of {key} cannot be joined")
+            if getattr(chunk, "status", None) == "error" and "status" in values:
+                values["status"] = "error"
+            total.add(*chunk._piece())
+        return type(self)(**values | total.common())
+
+
+def _chunks(other: object) -> Sequence[BaseMessageChunk]:
+    chunks = other if isinstance(other, list | tuple) else (other,)
+    for chunk in chunks:
+        if not isinstance(chunk, BaseMessageChunk):
+            raise TypeError(f"only a message chunk can be added to a message chunk, not {type(chunk).__name__}")
+    return chunks
+
+
+class SystemMessageChunk(SystemMessage, BaseMessageChunk):
+    __slots__ = ()
+    type = "SystemMessageChunk"
+
+
+class HumanMessageChunk(HumanMessage, BaseMessageChunk):
+    __slots__ = ()
+    type = "HumanMessageChunk"
+
+
+class ChatMessageChunk(ChatMessage, BaseMessageChunk):
+    __slots__ = ()
+    type = "ChatMessageChunk"
+
+
+class FunctionMessageChunk(FunctionMessage, BaseMessageChunk):
+    __slots__ = ()
+    type = "FunctionMessageChunk"
+
+
+class ToolMessageChunk(ToolMessage, BaseMessageChunk):
+    __slots__ = ()
+    type = "ToolMessageChunk"
+
+
+@record
+class AIMessageChunk(AIMessage, BaseMessageChunk):
+    """A piece of a reply. `tool_calls` shows partial arguments until the reply ends, then only whole ones."""
+
+    __slots__ = ("_parsed", "_pieces", "chunk_position", "tool_call_chunks")
+    type = "AIMessageChunk"
+    tool_call_chunks: list[ToolCallChunk]
+    chunk_position: Literal["last"] | None
+
+    # No `*` here: defaults of keyword-only parameters cost a lookup each, on every chunk.
+    def __init__(
+        self,
+        content: ContentInput = "",
+        id: str | None = None,
+        tool_call_chunks: list[ToolCallChunk] | None = None,
+        additional_kwargs: Data | None = None,
+        response_metadata: Data | None = None,
+        usage_metadata: UsageMetadata | None = None,
+        chunk_position: Literal["last"] | None = None,
+        name: str | None = None,
+        tool_calls: Sequence[ToolCall | Data] | None = None,
+        invalid_tool_calls: Sequence[InvalidToolCall] | None = None,
+        content_blocks: Sequence[ContentBlock] | None = None,
+        type: str | None = None,
+    ) -> None:
+        self.content = (
+            content if content.__class__ is str and content_blocks is None else checked_content(content, content_blocks)
+        )
+        self._id = id
+        self.tool_call_chunks = tool_call_chunks or []
+        self.additional_kwargs = additional_kwargs or {}
+        self.response_metadata = response_metadata or {}
+        self.usage_metadata = usage_metadata
+        self.chunk_position = chunk_position
+        self.name = name
+        self._parsed: list[Any] | None = None
+        if (tool_calls or invalid_tool_calls) and not tool_call_chunks:
+            valid = [as_piece(checked_call(call)) for call in tool_calls or ()]
+            self.tool_call_chunks = valid + [as_piece(call) for call in invalid_tool_calls or ()]
+
+    def _calls(self) -> list[Any]:
+        finish = self.response_metadata.get("finish_reason")
+        ended = bool(self.chunk_position or finish)
+        if self._parsed is None or self._parsed[2] != ended:
+            self._parsed = [*parse_calls(self.tool_call_chunks, finish, ended=ended), ended]
+        return self._parsed
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        calls: list[ToolCall] = self._calls()[0]
+        return calls
+
+    @tool_calls.setter
+    def tool_calls(self, calls: list[ToolCall]) -> None:
+        self._set_calls(calls, self.invalid_tool_calls)
+
+    @property
+    def invalid_tool_calls(self) -> list[InvalidToolCall]:
+        calls: list[InvalidToolCall] = self._calls()[1]
+        return calls
+
+    @invalid_tool_calls.setter
+    def invalid_tool_calls(self, calls: list[InvalidToolCall]) -> None:
+        self._set_calls(self.tool_calls, calls)
+
+    def _set_calls(self, calls: list[ToolCall], invalid: list[InvalidToolCall]) -> None:
+        self._calls()[:2] = calls, invalid
+        self.tool_call_chunks = [*map(as_piece, calls), *map(as_piece, invalid)]
+
+    def _call_blocks(self) -> list[ContentBlock]:
+        if self.chunk_position or self.response_metadata.get("finish_reason"):
+            return super()._call_blocks()
+        return [{**piece, "type": "tool_call_chunk"} for piece in self.tool_call_chunks]
+
+    def model_copy(self, *, update: Any = None, deep: bool = False) -> Self:
+        if update and update.keys() & {"tool_calls", "invalid_tool_calls"}:
+            update = {"tool_call_chunks": None, **update}
+        return super().model_copy(update=update, deep=deep)
+
+    def _piece(self) -> Piece:
+        content = self.content
+        rest: Data | None = None
+        if self.response_metadata or self.usage_metadata or self.chunk_position or self.name:
+            rest = {
+                "response_metadata": self.response_metadata.copy(),
+                "usage_metadata": clone(self.usage_metadata),
+                "chunk_position": self.chunk_position,
+                "name": self.name,
+            }
+        if self.tool_call_chunks:
+            rest = rest or {}
+            rest["tool_call_chunks"] = [piece.copy() for piece in self.tool_call_chunks]
+        if self.additional_kwargs:
+            rest = rest or {}
+            rest["additional_kwargs"] = clone(self.additional_kwargs)
+        return content if content.__class__ is str else clone(content), self._id, rest
+
+    def __add__(self, other: BaseMessageChunk | Sequence[BaseMessageChunk]) -> Self:
+        pieces = _get_pieces(self) if self.__class__ is _Sum else (None, self._piece())
+        if isinstance(other, AIMessageChunk):
+            pieces = (pieces, other._piece())
+        else:
+            for chunk in _chunks(other):
+                pieces = (pieces, chunk._piece())
+        total: Any = object.__new__(_Sum)
+        _set_pieces(total, pieces)
+        return total  # type: ignore[no-any-return]  # it becomes an AIMessageChunk when read
+
+
+class _Sum(AIMessageChunk):
+    """A sum that nobody has read. Only `_pieces`, a linked list, is set; any other use works it out."""
+
+    __slots__ = ()
+
+    def _settle(self) -> None:
+        pieces, node = [], _get_pieces(self)
+        while node:
+            node, piece = node
+            pieces.append(piece)
+        total = Accumulator()
+        for piece in reversed(pieces):
+            total.add(*piece)
+        chunk = total.chunk()
+        for slot in _SLOTS:
+            object.__setattr__(self, slot, getattr(chunk, slot))
+        object.__setattr__(self, "__class__", AIMessageChunk)
+        _set_pieces(self, (None, self._piece()))  # frees the list, yet serves a thread that is still in here
+
+    def __getattr__(self, name: str) -> Any:
+        _Sum._settle(self)
+        return getattr(self, name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        _Sum._settle(self)
+        setattr(self, name, value)
+
+
+_Sum.__name__ = _Sum.__qualname__ = AIMessageChunk.__name__
+_get_pieces = vars(AIMessageChunk)["_pieces"].__get__
+_set_pieces = vars(AIMessageChunk)["_pieces"].__set__
+_SLOTS = (*BaseMessage.__slots__, "usage_metadata", "_parsed", "chunk_position", "tool_call_chunks")
+
+
+class Accumulator:
+    """Joins the chunks of one message."""
+
+    __slots__ = ("_calls", "_contents", "_extra", "_id", "_metadata", "_name", "_position", "_tail", "_usage")
+
+    def __init__(self) -> None:
+        self._contents, self._calls, self._extra, self._metadata = Contents(), Parts(), Merge(), Merge()
+        self._tail: list[str] | None = None
+        self._id: str | None = None
+        self._name: str | None = None
+        self._usage: UsageMetadata | None = None
+        self._position: Literal["last"] | None = None
+
+    def add(self, content: Content, id: str | None, rest: Data | None) -> None:
+        if not isinstance(content, str):
+            self._contents.add(content)
+            self._tail = None
+        elif content:
+            if self._tail is None:
+                self._tail = self._contents.tail()
+            self._tail.append(content)
+        if id is not self._id and id and (not self._id or _made_up(self._id) > _made_up(id)):
+            self._id = id
+        if rest is None:
+            return
+        if value := rest.get("tool_call_chunks"):
+            self._calls.add(value)
+        if value := rest.get("additional_kwargs"):
+            self._extra.add(value)
+        if value := rest.get("response_metadata"):
+            self._metadata.add(value, join_text=False)
+        if value := rest.get("usage_metadata"):
+            self._usage = add_usage(self._usage, value) if self._usage else value
+        self._name = self._name or rest.get("name")
+        self._position = self._position or rest.get("chunk_position")
+
+    def common(self) -> Data:
+        """The joined values that every kind of message has."""
+        return {
+            "content": self._contents.content(),
+            "id": self._id,
+            "name": self._name,
+            "additional_kwargs": self._extra.result(),
+            "response_metadata": self._metadata.result(),
+        }
+
+    def chunk(self) -> AIMessageChunk:
+        return AIMessageChunk(
+            tool_call_chunks=self._calls.result(),
+            usage_metadata=clone(self._usage),
+            chunk_position=self._position,
+            **self.common(),
+        )
+
+    def message(self, finish_reason: str | None = None) -> AIMessage:
+        """The reply as it has ended; `finish_reason` overrides the one in the chunks."""
+        chunk = self.chunk()
+        if finish_reason:
+            chunk.response_metadata["finish_reason"] = finish_reason
+        return _ended(chunk)
+
+
+def _made_up(id: str) -> bool:
+    return str(id).startswith(AUTO_ID)
+
+
+def _ended(chunk: AIMessageChunk) -> AIMessage:
+    content = chunk.content
+    if not isinstance(content, str):
+        content = [
+            {"type": "text", "text": block}
+            if isinstance(block, str)
+            else {key: value for key, value in block.items() if key != "index"}
+            for block in content
+        ]
+    calls, invalid = parse_calls(chunk.tool_call_chunks, chunk.response_metadata.get("finish_reason"))
+    return AIMessage(
+        content,
+        tool_calls=calls,
+        invalid_tool_calls=invalid,
+        usage_metadata=chunk.usage_metadata,
+        additional_kwargs=chunk.additional_kwargs,
+        response_metadata=chunk.response_metadata,
+        name=chunk.name,
+        id=chunk._id,
+    )
+
+
+def message_chunk_to_message(chunk: BaseMessage) -> BaseMessage:
+    """The whole message that a sum of chunks stands for."""
+    if isinstance(chunk, AIMessageChunk):
+        return _ended(chunk)
+    if isinstance(chunk, BaseMessageChunk):
+        return CLASSES[chunk.type.removesuffix("MessageChunk").lower()](**chunk._values())
+    return chunk
+
+
+def message_to_chunk(message: AIMessage) -> AIMessageChunk:
+    """A whole reply as the one chunk of a stream."""
+    calls: Iterable[ToolCall | InvalidToolCall] = (*message.tool_calls, *message.invalid_tool_calls)
+    return AIMessageChunk(
+        message.content,
+        message._id,
+        [as_piece(call, index) for index, call in enumerate(calls)],
+        message.additional_kwargs,
+        message.response_metadata,
+        message.usage_metadata,
+        "last",
+        message.name,
+    )

@@ -1,0 +1,133 @@
+"""Messages as the role/content dicts of OpenAI's Chat Completions."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
+
+from chatlane._json import encode
+from chatlane.exceptions import InvalidInputError
+from chatlane.messages.base import AIMessage, BaseMessage, ChatMessage, Data, RemoveMessage, ToolMessage
+from chatlane.messages.blocks import ContentBlock
+from chatlane.messages.convert import MessageLikeRepresentation, convert_to_messages
+
+_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
+#: Blocks that are never part of `content` in this form.
+_NOT_CONTENT = ("tool_call", "invalid_tool_call", "tool_call_chunk", "reasoning")
+
+
+def role_of(message: BaseMessage) -> str:
+    if role := _ROLES.get(message.type):
+        return role
+    if isinstance(message, ChatMessage):
+        return message.role
+    if isinstance(message, RemoveMessage):
+        raise InvalidInputError("A RemoveMessage cannot be sent to a model.")
+    kind = message.type.removesuffix("MessageChunk").lower()
+    role = message.additional_kwargs.get("__openai_role__") or _ROLES.get(kind, kind)
+    return str(role)
+
+
+def media_url(block: ContentBlock) -> str:
+    """A block's address, or its bytes as a data URL."""
+    if "base64" in block:
+        return f"data:{mime_type(block)};base64,{block['base64']}"
+    if "url" not in block:
+        raise InvalidInputError(f"Here, a block of type {block['type']} needs 'base64' or 'url'.")
+    return str(block["url"])
+
+
+def mime_type(block: ContentBlock) -> str:
+    if not block.get("mime_type"):
+        raise InvalidInputError(f"A block of type {block['type']} with 'base64' needs its 'mime_type'.")
+    return str(block["mime_type"])
+
+
+def extras(block: ContentBlock, *keys: str) -> Data:
+    """Those of a block's vendor keys that one vendor knows."""
+    given = block.get("extras")
+    return {key: given[key] for key in keys if key in given} if given else {}
+
+
+def filename(block: ContentBlock) -> str:
+    return str(extras(block, "filename").get("filename") or f"file.{mime_type(block).rpartition('/')[2]}")
+
+
+def plain_text(block: ContentBlock) -> str:
+    """The words of a text, refusal or text-plain block."""
+    if "base64" in block:
+        from base64 import b64decode
+
+        return b64decode(block["base64"]).decode(errors="replace")
+    if "text" not in block and "refusal" not in block:
+        raise InvalidInputError("Here, a text-plain block needs 'text' or 'base64'.")
+    return "\n".join(filter(None, map(block.get, ("title", "context", "text", "refusal"))))
+
+
+def _part(block: ContentBlock) -> Data:
+    kind = block["type"]
+    part: Data
+    if kind in ("text", "text-plain", "refusal"):
+        part = {"type": "text", "text": plain_text(block)}
+    elif kind in ("image", "video"):
+        part = {"type": f"{kind}_url", f"{kind}_url": {"url": media_url(block), **extras(block, "detail")}}
+    elif kind == "audio" and "base64" in block:
+        form = mime_type(block).rpartition("/")[2].removeprefix("x-")
+        part = {"type": "input_audio", "input_audio": {"data": block["base64"], "format": form.replace("mpeg", "mp3")}}
+    elif kind == "file" and "file_id" in block:
+        part = {"type": "file", "file": {"file_id": block["file_id"]}}
+    elif kind == "file" and "base64" in block:
+        part = {"type": "file", "file": {"file_data": media_url(block), "filename": filename(block)}}
+    elif kind == "non_standard":
+        return dict(block["value"])
+    else:
+        raise InvalidInputError(f"Chat Completions cannot take this {kind} block: audio and files go as 'base64'.")
+    return part | extras(block, "cache_control")
+
+
+def openai_message(message: BaseMessage, read: Callable[[BaseMessage], list[ContentBlock]]) -> Data:
+    """One message. `read` gives the blocks of content that is not a plain string."""
+    content: Any = message.content
+    role = _ROLES.get(message.type) or role_of(message)
+    if content.__class__ is not str:
+        content = [_part(block) for block in read(message) if block["type"] not in _NOT_CONTENT]
+        if role != "user" and all(part.keys() == {"type", "text"} for part in content):
+            content = ("" if role == "assistant" else "\n").join([part["text"] for part in content])
+    if role == "tool" and isinstance(message, ToolMessage):
+        return {"role": role, "content": content, "tool_call_id": message.tool_call_id}
+    row = {"role": role, "content": content}
+    if message.name:
+        row["name"] = message.name
+    if role == "assistant" and isinstance(message, AIMessage):
+        if message.tool_calls:
+            row["tool_calls"] = [
+                {
+                    "type": "function",
+                    "id": c["id"],
+                    "function": {"name": c["name"], "arguments": encode(c["args"]).decode()},
+                }
+                for c in message.tool_calls
+            ]
+        elif not content:
+            row["content"] = message.additional_kwargs.get("refusal") or ""
+    return row
+
+
+def convert_to_openai_messages(
+    messages: MessageLikeRepresentation | Iterable[MessageLikeRepresentation],
+    *,
+    text_format: Literal["string", "block"] = "string",
+    include_id: bool = False,
+) -> Any:
+    """A list of dicts for a list of messages, or one dict for one message."""
+    if text_format not in ("string", "block"):
+        raise ValueError(f"text_format is 'string' or 'block', not {text_format!r}")
+    single = isinstance(messages, BaseMessage | str | dict)
+    rows = []
+    for message in convert_to_messages([messages] if single else messages):
+        row = openai_message(message, lambda each: each.content_blocks)
+        content = row["content"]
+        if text_format == "block" and isinstance(content, str):
+            row["content"] = [{"type": "text", "text": content}] if content else []
+        elif text_format == "string" and isinstance(content, list) and all(p["type"] == "text" for p in content):
+            row["content"] = "\n".join([part["text"] for part in content])
+        rows.append(row | ({"id": message.id} if include_id else {}))
+    return rows[0] if single else rows

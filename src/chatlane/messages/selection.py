@@ -1,0 +1,203 @@
+"""Choosing from a history: filtering, merging and trimming. The input is never changed."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce, wraps
+from importlib import import_module
+from inspect import signature
+from itertools import groupby
+from typing import Any, Literal
+
+from chatlane.messages.base import AIMessage, BaseMessage, ChatMessage, SystemMessage, ToolMessage
+from chatlane.messages.convert import MessageLikeRepresentation, convert_to_messages
+from chatlane.messages.estimate import count_tokens_approximately
+from chatlane.messages.parts import add_usage
+
+Messages = Iterable[MessageLikeRepresentation]
+Kinds = str | type[BaseMessage] | Sequence[str | type[BaseMessage]]
+
+
+def _or_step(function: Callable[..., list[BaseMessage]]) -> Callable[..., Any]:
+    """Called without messages, the function returns itself as a step for a chain."""
+
+    @wraps(function)
+    def either(messages: Messages | None = None, **options: Any) -> Any:
+        if messages is not None:
+            return function(convert_to_messages(messages), **options)
+        # The one import that points up the layers, so it is made by name.
+        return import_module("chatlane.runnables").RunnableLambda(partial(either, **options), name=function.__name__)
+
+    return either
+
+
+def _is(message: BaseMessage, kinds: Kinds) -> bool:
+    return any(
+        message.type == kind if isinstance(kind, str) else isinstance(message, kind)
+        for kind in ((kinds,) if isinstance(kinds, str | type) else kinds)
+    )
+
+
+@_or_step
+def filter_messages(
+    messages: list[BaseMessage],
+    *,
+    include_names: Sequence[str] | None = None,
+    exclude_names: Sequence[str] | None = None,
+    include_types: Kinds | None = None,
+    exclude_types: Kinds | None = None,
+    include_ids: Sequence[str] | None = None,
+    exclude_ids: Sequence[str] | None = None,
+    exclude_tool_calls: Sequence[str] | bool | None = None,
+) -> list[BaseMessage]:
+    """The messages that match some `include_` (if any is given) and no `exclude_`.
+
+    `exclude_tool_calls` drops all calls, or those with these ids, together with their results.
+    """
+
+    def matcher(names: Any, kinds: Any, ids: Any) -> Callable[[BaseMessage], bool]:
+        names, ids = ({given} if isinstance(given, str) else set(given or ()) for given in (names, ids))
+        return lambda m: m.name in names or bool(ids and m.id in ids) or bool(kinds and _is(m, kinds))
+
+    included = matcher(include_names, include_types, include_ids)
+    excluded = matcher(exclude_names, exclude_types, exclude_ids)
+    everything = not (include_names or include_types or include_ids)
+    dropped = set(() if isinstance(exclude_tool_calls, bool) else exclude_tool_calls or ())
+    kept = []
+    for message in messages:
+        if excluded(message) or not (everything or included(message)):
+            continue
+        if isinstance(message, ToolMessage) and (exclude_tool_calls is True or message.tool_call_id in dropped):
+            continue
+        if exclude_tool_calls and isinstance(message, AIMessage) and message.tool_calls:
+            calls = [
+                call for call in message.tool_calls if exclude_tool_calls is not True and call["id"] not in dropped
+            ]
+            if not calls:
+                continue
+            message = message.model_copy(update={"tool_calls": calls})
+        kept.append(message)
+    return kept
+
+
+@_or_step
+def merge_message_runs(messages: list[BaseMessage], *, chunk_separator: str = "\n") -> list[BaseMessage]:
+    """Join neighbours of the same kind. Tool results stay apart, because each has its own id."""
+
+    def kind(message: BaseMessage) -> object:
+        role = message.role if isinstance(message, ChatMessage) else None
+        return object() if isinstance(message, ToolMessage) else (message.type, role)
+
+    merged = []
+    for _, group in groupby(messages, kind):
+        run: list[Any] = list(group)
+        contents = [message.content for message in run if message.content]
+        update: dict[str, Any] = {"additional_kwargs": {k: v for m in run for k, v in m.additional_kwargs.items()}}
+        if all(isinstance(content, str) for content in contents):
+            update["content"] = chunk_separator.join(contents)
+        else:
+            update["content"] = [block for c in contents for block in ([c] if isinstance(c, str) else c)]
+        if isinstance(run[0], AIMessage):
+            for name in ("tool_calls", "invalid_tool_calls"):
+                update[name] = [call for message in run for call in getattr(message, name)]
+            usages = [message.usage_metadata for message in run if message.usage_metadata]
+            update["usage_metadata"] = reduce(add_usage, usages) if usages else None
+        merged.append(run[0].model_copy(update=update))
+    return merged
+
+
+def _counter(given: Any) -> Callable[[list[BaseMessage]], int]:
+    if given == "approximate":
+        return count_tokens_approximately
+    if hasattr(given, "get_num_tokens_from_messages"):
+        given = given.get_num_tokens_from_messages
+    if not callable(given):
+        raise ValueError(f"token_counter is 'approximate', a model or a function, not {given!r}")
+    first = next(iter(signature(given).parameters.values()), None)
+    if first and first.annotation in (BaseMessage, "BaseMessage"):
+        return lambda messages: sum(map(given, messages))
+    counter: Callable[[list[BaseMessage]], int] = given
+    return counter
+
+
+def _most(limit: int, fits: Callable[[int], bool]) -> int:
+    """The largest count up to `limit` that fits. Doubling first keeps the work in step with the result."""
+    high = 1
+    while high <= limit and fits(high):
+        high *= 2
+    low = high // 2
+    return low + bisect_left(range(low + 1, min(high, limit + 1)), True, key=lambda count: not fits(count))
+
+
+@_or_step
+def trim_messages(
+    messages: list[BaseMessage],
+    *,
+    max_tokens: int,
+    token_counter: Any = "approximate",
+    strategy: Literal["first", "last"] = "last",
+    allow_partial: bool = False,
+    end_on: Kinds | None = None,
+    start_on: Kinds | None = None,
+    include_system: bool = False,
+    text_splitter: Any = None,
+) -> list[BaseMessage]:
+    """The first or last messages that fit `max_tokens`. A tool call and its results stay or go together.
+
+    `token_counter` is "approximate", a model, or a function of a list of messages (`len` counts messages).
+    `allow_partial` also keeps the lines or blocks that fit of the message at the border.
+    """
+    if strategy not in ("first", "last"):
+        raise ValueError(f"strategy is 'first' or 'last', not {strategy!r}")
+    last = strategy == "last"
+    if not last and (start_on or include_system):
+        raise ValueError("start_on and include_system go with strategy='last'")
+    count = _counter(token_counter)
+    system = messages[:1] if include_system and messages and isinstance(messages[0], SystemMessage) else []
+    rest = messages[len(system) :]
+    if last and end_on:
+        rest = _up_to(rest, end_on)
+
+    def take(items: Sequence[Any], number: int) -> list[Any]:
+        return list(items[len(items) - number :] if last else items[:number])
+
+    number = _most(len(rest), lambda n: count(system + take(rest, n)) <= max_tokens)
+    kept = take(rest, number)
+    if allow_partial and number < len(rest):
+        border = rest[-number - 1 if last else number]
+        split = getattr(text_splitter, "split_text", text_splitter) or partial(str.splitlines, keepends=True)
+        parts = split(border.content) if isinstance(border.content, str) else border.content
+
+        def with_parts(n: int) -> list[BaseMessage]:
+            content = "".join(take(parts, n)) if isinstance(border.content, str) else take(parts, n)
+            piece = border.model_copy(update={"content": content})
+            return [piece, *kept] if last else [*kept, piece]
+
+        if some := _most(len(parts) - 1, lambda n: count(system + with_parts(n)) <= max_tokens):
+            kept = with_parts(some)
+    if not last and end_on:
+        kept = _up_to(kept, end_on)
+    kept = _whole_exchanges(kept, messages)
+    if start_on:
+        kept = _whole_exchanges(_up_to(kept[::-1], start_on)[::-1], messages)
+    return system + kept
+
+
+def _up_to(messages: list[BaseMessage], kinds: Kinds) -> list[BaseMessage]:
+    """Without what follows the last message of these kinds."""
+    end = next((place for place in range(len(messages), 0, -1) if _is(messages[place - 1], kinds)), 0)
+    return messages[:end]
+
+
+def _whole_exchanges(kept: list[BaseMessage], original: list[BaseMessage]) -> list[BaseMessage]:
+    """Drop results whose call was trimmed away, and calls that lost a result."""
+    exchanges: list[list[BaseMessage]] = []
+    callers: dict[str | None, list[BaseMessage]] = {}
+    for message in original:
+        if isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls):
+            exchanges.append([message])
+            callers |= {call["id"]: exchanges[-1] for call in (*message.tool_calls, *message.invalid_tool_calls)}
+        elif isinstance(message, ToolMessage) and message.tool_call_id in callers:
+            callers[message.tool_call_id].append(message)
+    present = {message.id for message in kept if isinstance(message, AIMessage | ToolMessage)}
+    broken = {m.id for exchange in exchanges if any(m.id not in present for m in exchange) for m in exchange}
+    return [message for message in kept if message._id not in broken]

@@ -1,0 +1,115 @@
+"""Parsers of JSON in a reply's text."""
+
+from typing import Any, TypeVar
+
+from chatlane import _json
+from chatlane._schema import Schema, explain
+from chatlane.exceptions import OutputParserException
+from chatlane.output_parsers.base import BaseOutputParser, Reading, chunk_text, refuse_unfinished
+from chatlane.output_parsers.json_text import parse_json_markdown, parse_partial_json
+from chatlane.outputs import ChatGeneration, Generation
+from chatlane.runnables.gathering import Snapshot
+
+T = TypeVar("T")
+
+
+def validated(schema: Schema, data: Any) -> Any:
+    try:
+        return schema.validate(data, from_json=True)
+    except (ValueError, RecursionError) as error:
+        message = f"The reply does not match the schema {schema.name}: {explain(error)}"
+        raise OutputParserException(message, llm_output=_json.dumps(data)) from error
+
+
+def so_far(schema: Schema, data: Any) -> Any:
+    """Unfinished data: a dict as it stands, and an object only once it would be valid."""
+    if schema.gives_dicts or data is None:
+        return data
+    try:
+        return schema.validate(data, from_json=True, lenient=False)
+    except (ValueError, RecursionError):
+        return None
+
+
+class _TextReading(Reading):
+    parser: "_JsonParser[Any]"
+
+    def __init__(self, parser: "_JsonParser[Any]") -> None:
+        super().__init__(parser)
+        self._texts: list[str] = []
+
+    def _note(self, chunk: Any) -> int:
+        self._texts.append(text := chunk_text(chunk))
+        return len(text)
+
+    def _partial(self) -> Any:
+        self._texts = ["".join(self._texts)]
+        return self.parser._partial(self._texts[0])
+
+
+class _JsonParser(BaseOutputParser[T]):
+    def _schema(self) -> Schema | None:
+        return None
+
+    def _described(self) -> Schema | None:
+        return self._schema()
+
+    def _reading(self) -> Reading:
+        return _TextReading(self)
+
+    def _partial(self, text: str) -> Any:
+        data, schema = parse_partial_json(text), self._schema()
+        if not isinstance(data, (dict, list)):
+            return None
+        data = Snapshot(data) if isinstance(data, list) else data
+        return so_far(schema, data) if schema else data
+
+    def parse(self, text: str) -> T:
+        try:
+            data = parse_json_markdown(text)
+        except ValueError as error:
+            raise OutputParserException(f"The reply is not JSON ({error}): {text[:200]!r}", llm_output=text) from error
+        value: T = validated(schema, data) if (schema := self._schema()) else data
+        return value
+
+    def parse_result(self, result: list[Generation], *, partial: bool = False) -> T:
+        if partial:
+            value: T = self._partial(result[0].text)
+            return value
+        if isinstance(result[0], ChatGeneration):
+            refuse_unfinished(result[0].message)
+            if not result[0].text and (calls := getattr(result[0].message, "tool_calls", None)):
+                raise OutputParserException(f"The reply calls the tool {calls[0]['name']} instead of giving JSON.")
+        return self.parse(result[0].text)
+
+    def get_format_instructions(self) -> str:
+        schema = self._described()
+        return schema.instructions() if schema else "Answer with one JSON object and nothing else."
+
+
+class JsonOutputParser(_JsonParser[Any]):
+    """Plain data from JSON. It streams growing values; cut JSON raises at the end, and is never made whole."""
+
+    #: Only describes the form in `get_format_instructions`. `PydanticOutputParser` also checks it.
+    pydantic_object: Any = None
+
+    def _described(self) -> Schema | None:
+        return None if self.pydantic_object is None else Schema.of(self.pydantic_object)
+
+
+class PydanticOutputParser(_JsonParser[T]):
+    """A validated object from JSON."""
+
+    pydantic_object: type[T]
+
+    def _schema(self) -> Schema:
+        return Schema.of(self.pydantic_object)
+
+
+class SchemaOutputParser(_JsonParser[Any]):
+    """What `with_structured_output` reads text with."""
+
+    schema: Schema
+
+    def _schema(self) -> Schema:
+        return self.schema

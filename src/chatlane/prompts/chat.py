@@ -1,0 +1,149 @@
+"""Templates of conversations."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from chatlane.messages import BaseMessage, convert_to_messages
+from chatlane.messages.convert import to_message
+from chatlane.prompt_values import ChatPromptValue, PromptValue
+from chatlane.prompts.base import BasePromptTemplate, check_format, variables_in
+
+
+def _each_text(content: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(content, str):
+        return change(content)
+    if isinstance(content, dict):
+        return {key: _each_text(value, change) for key, value in content.items()}
+    return [_each_text(item, change) for item in content] if isinstance(content, list) else content
+
+
+class MessagesPlaceholder:
+    """Stands for a list of messages, or for the last `n_messages` of it."""
+
+    def __init__(self, variable_name: str, *, optional: bool = False, n_messages: int | None = None) -> None:
+        if n_messages is not None and n_messages < 1:
+            raise ValueError(f"n_messages must be at least 1, not {n_messages}")
+        self.variable_name, self.optional, self.n_messages = variable_name, optional, n_messages
+        self.input_variables = [] if optional else [variable_name]
+
+    def _fill(self, values: Mapping[str, Any]) -> list[BaseMessage]:
+        given = values.get(self.variable_name, ()) if self.optional else values[self.variable_name]
+        if not isinstance(given, (list, tuple)):
+            raise ValueError(f"{self.variable_name} must be a list of messages, not a {type(given).__name__}")
+        return convert_to_messages(given[-self.n_messages :] if self.n_messages else given)
+
+    def format_messages(self, /, **values: Any) -> list[BaseMessage]:
+        return self._fill(values)
+
+
+class _MessageTemplate:
+    role = "human"
+
+    def __init__(self, template: str | list[Any], role: str | None = None) -> None:
+        self.template, self.role = template, role or self.role
+        to_message((self.role, template))
+        names: set[str] = set()
+        _each_text(template, lambda text: names.update(variables_in(text)))
+        self.input_variables = sorted(names)
+
+    @classmethod
+    def from_template(cls, template: str | list[Any]) -> Self:
+        return cls(template)
+
+    def _fill(self, values: Mapping[str, Any]) -> list[BaseMessage]:
+        return [to_message((self.role, _each_text(self.template, lambda text: text.format_map(values))))]
+
+    def format_messages(self, /, **values: Any) -> list[BaseMessage]:
+        return self._fill(values)
+
+    def format(self, /, **values: Any) -> BaseMessage:
+        return self._fill(values)[0]
+
+    def __repr__(self) -> str:
+        return repr((self.role, self.template))
+
+
+class HumanMessagePromptTemplate(_MessageTemplate):
+    role = "human"
+
+
+class AIMessagePromptTemplate(_MessageTemplate):
+    role = "ai"
+
+
+class SystemMessagePromptTemplate(_MessageTemplate):
+    role = "system"
+
+
+Part = BaseMessage | MessagesPlaceholder | _MessageTemplate
+
+
+def _parts(item: Any) -> list[Part]:
+    if isinstance(item, ChatPromptTemplate):
+        return item.messages
+    if isinstance(item, Part):
+        return [item]
+    if isinstance(item, str):
+        return [_MessageTemplate(item)]
+    if isinstance(item, dict) and item.keys() == {"role", "content"}:
+        item = item["role"], item["content"]
+    if not (isinstance(item, tuple | list) and len(item) == 2):
+        return [to_message(item)]
+    role, template = item
+    if role != "placeholder":
+        return [_MessageTemplate(template, role)]
+    if not isinstance(template, str) or variables_in(template) != {template[1:-1]}:
+        raise ValueError(f"a placeholder is written as '{{name}}', not {template!r}")
+    return [MessagesPlaceholder(template[1:-1], optional=True)]
+
+
+class ChatPromptTemplate(BasePromptTemplate):
+    """Strings, (role, text) pairs and dicts are templates; message objects are taken as they are."""
+
+    def __init__(
+        self,
+        messages: Sequence[Any],
+        *,
+        partial_variables: Mapping[str, Any] | None = None,
+        input_variables: Sequence[str] | None = None,
+        template_format: str = "f-string",
+    ) -> None:
+        check_format(template_format)
+        super().__init__(set(), partial_variables)
+        self.messages: list[Part] = []
+        self.extend(messages)
+
+    @classmethod
+    def from_messages(cls, messages: Sequence[Any], template_format: str = "f-string") -> Self:
+        return cls(messages, template_format=template_format)
+
+    @classmethod
+    def from_template(cls, template: str, **options: Any) -> Self:
+        return cls([template], **options)
+
+    def extend(self, messages: Sequence[Any]) -> None:
+        if isinstance(messages, str):
+            raise TypeError("a chat prompt takes a list of messages; for one text, use from_template")
+        parts = [part for item in messages for part in _parts(item)]
+        for item in messages:
+            self.partial_variables = getattr(item, "partial_variables", {}) | self.partial_variables
+        self.messages = self.messages + parts
+        self._variables = self._variables.union(*[getattr(part, "input_variables", ()) for part in parts])
+
+    def append(self, message: Any) -> None:
+        self.extend([message])
+
+    def __add__(self, other: Any) -> "ChatPromptTemplate":
+        return ChatPromptTemplate([self, *(other if isinstance(other, list) else [other])])
+
+    def _fill(self, values: Mapping[str, Any]) -> PromptValue:
+        messages: list[BaseMessage] = []
+        for part in self.messages:
+            messages += [part] if isinstance(part, BaseMessage) else part._fill(values)
+        return ChatPromptValue(messages)
+
+    def format_messages(self, /, **values: Any) -> list[BaseMessage]:
+        return self.format_prompt(**values).to_messages()
+
+    def __repr__(self) -> str:
+        return f"ChatPromptTemplate({self.messages!r})"

@@ -1,0 +1,203 @@
+"""One request and its answer, whole or streamed. Any bytes give a reply or a `ModelError`, nothing else."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TypeVar
+
+from chatlane import _json
+from chatlane._io import ASYNC, IO, SYNC
+from chatlane._transport import Response
+from chatlane._transport.framing import MAX_EVENT, too_large
+from chatlane.exceptions import IncompleteStreamError, ModelAPIError, ModelConnectionError, ModelError
+from chatlane.messages import AIMessage
+from chatlane.messages.chunks import message_to_chunk
+from chatlane.outputs import ChatGenerationChunk
+from chatlane.providers.endpoint import Endpoint
+from chatlane.providers.wire import Decoder, Reported
+
+T = TypeVar("T")
+
+_MALFORMED = (*_json.BAD_JSON, TypeError, LookupError, AttributeError, ArithmeticError)
+#: How much of an error's body is read.
+_ERROR_BYTES = 1 << 16
+#: After a stream's last event, how long to wait for the body's end, which keeps the connection reusable.
+_LINGER = 0.25
+_ESCAPES = rb'(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89ab]..)(?=")|(?<=")(\\ud[c-f]..)|(\\ud[89a-f]..)|\\.'
+
+
+class Exchange:
+    __slots__ = ("_body", "_endpoint", "_half", "_parts", "_path", "_response", "_size", "_timeout")
+    _response: Response
+
+    def __init__(self, endpoint: Endpoint, path: str, body: object, timeout: float) -> None:
+        self._endpoint, self._path, self._timeout = endpoint, path, timeout
+        self._body = _json.encode(body)
+        self._parts: list[bytes] = []
+        self._size = 0
+        self._half = b""
+
+    def _open(self, io: IO) -> Response:
+        self._response = self._endpoint.send(io, self._path, self._body, self._timeout)
+        self._body = b""
+        return self._response
+
+    def _keep(self, data: bytes) -> bool:
+        """Collect the body, and say whether more of it is wanted."""
+        self._parts.append(data)
+        self._size += len(data)
+        if self._size > MAX_EVENT:
+            raise too_large("a reply or an event", MAX_EVENT)
+        return self._size < _ERROR_BYTES or self._response.status < 300
+
+    def _shown(self, data: bytes) -> str:
+        return self._endpoint.redact(data[:_ERROR_BYTES].decode(errors="replace"))
+
+    def _advised(self, error: ModelError) -> ModelError:
+        advice = self._endpoint.advice.get(error.code) or self._endpoint.advice.get(type(error))
+        error.args = (" ".join(filter(None, (self._endpoint.redact(str(error)), advice))),)
+        return error
+
+    def _report(self, data: bytes) -> ModelError:
+        from chatlane.providers.errors import vendor_error
+
+        return vendor_error(self._response.status, self._response.headers(), self._shown(data))
+
+    def _mended(self, data: bytes) -> bytes:
+        """JSON with no invalid text. A surrogate pair that was split between two events is put together."""
+
+        def mend(escape: re.Match[bytes]) -> bytes:
+            if escape[1]:
+                self._half = escape[1]
+                return b""
+            if escape[2] and held:
+                return held + escape[2]
+            return rb"\ufffd" if escape.lastindex else escape[0]
+
+        held, self._half = self._half, b""
+        return re.sub(_ESCAPES, mend, data.decode("utf-8-sig", "replace").encode())
+
+    def _decode(self, read: Callable[[bytes], T], data: bytes, mend: bool = True) -> T:
+        try:
+            return read(data)
+        except Reported as report:
+            raise self._report(_json.encode(report.args[0]) if report.args else data) from None
+        except _MALFORMED as problem:
+            from chatlane.providers.errors import quote
+
+            if mend and isinstance(problem, ValueError) and (mended := self._mended(data)) != data:
+                return self._decode(read, mended, mend=False)
+            reason = self._endpoint.redact(str(problem))[:200]
+            raise ModelAPIError(f"The server's answer is not a reply ({reason}): {quote(self._shown(data))}") from None
+
+    def _read_body(self, read: Callable[[bytes], T]) -> T:
+        body = b"".join(self._parts)
+        if self._response.status >= 300:
+            raise self._report(body)
+        return self._decode(read, body)
+
+    async def fetch(self, io: IO, read: Callable[[bytes], T]) -> T:
+        response = self._open(io)
+        try:
+            try:
+                while (data := response.read() if io.blocking else await response.aread()) and self._keep(data):
+                    pass
+            except ModelError:
+                if response.status < 300:  # else the status says more than the broken body
+                    raise
+            return self._read_body(read)
+        except ModelError as error:
+            raise self._advised(error)  # noqa: B904  # the same error, with its own cause
+        finally:
+            response.close() if io.blocking else await response.aclose()
+
+
+class Stream(Exchange):
+    __slots__ = ("_decoder", "_framing", "_live", "_strict")
+
+    def __init__(
+        self, endpoint: Endpoint, path: str, body: object, timeout: float, decoder: Decoder, strict: bool
+    ) -> None:
+        super().__init__(endpoint, path, body, timeout)
+        self._decoder, self._framing = decoder, decoder.framing()
+        self._strict = strict
+        #: Whether an event has come. Until then the body is kept, in case it is not a stream after all.
+        self._live = False
+
+    def _events(self, data: bytes) -> list[bytes] | None:
+        """The events that `data` completes, or `None` when nothing more is wanted."""
+        if self._live:
+            return None if self._decoder.done else self._framing.feed(data)
+        if not self._keep(data):
+            return None
+        events = self._framing.feed(data) if self._response.status < 300 else []
+        if events:
+            self._live, self._parts = True, []
+        return events
+
+    def _chunks(self, events: list[bytes]) -> Iterator[ChatGenerationChunk]:
+        decoder = self._decoder
+        read = decoder.event
+        for event in events:
+            yield from self._decode(read, event)
+            if decoder.done:
+                self._response.timeout = _LINGER
+                break
+
+    def _broken(self, error: ModelError) -> None:
+        """Raise, unless the reply is already whole or the status says more."""
+        if self._decoder.done or self._response.status >= 300:
+            return
+        if self._live and isinstance(error, ModelConnectionError):
+            raise self._advised(IncompleteStreamError(f"The stream broke off. {error}")) from error
+        raise self._advised(error)
+
+    def _end(self) -> Iterator[ChatGenerationChunk]:
+        decoder = self._decoder
+        try:
+            unclosed = [] if decoder.done or self._response.status >= 300 else self._framing.flush()
+            if not (self._live or unclosed):
+                # An error, a page of HTML, or a host that answers whole even when asked for a stream.
+                for number, generation in enumerate(self._read_body(decoder.whole).generations):
+                    assert isinstance(generation.message, AIMessage)
+                    yield ChatGenerationChunk(
+                        message_to_chunk(generation.message), {"candidate": number} if number else None
+                    )
+                return
+            if unclosed and (not self._live or _is_whole(unclosed[0])):
+                yield from self._chunks(unclosed)
+            if self._strict and not decoder.ended:
+                raise IncompleteStreamError("The stream ended before the reply did.")
+            yield from self._decode(lambda _: decoder.finish(), b"".join(unclosed))
+        except ModelError as error:
+            raise self._advised(error)  # noqa: B904  # the same error, with its own cause
+
+    def read(self) -> Iterator[ChatGenerationChunk]:
+        response = self._open(SYNC)
+        try:
+            while (data := response.read()) and (events := self._events(data)) is not None:
+                yield from self._chunks(events)
+        except ModelError as error:
+            self._broken(error)
+        finally:
+            response.close()
+        yield from self._end()
+
+    async def aread(self) -> AsyncIterator[ChatGenerationChunk]:
+        response = self._open(ASYNC)
+        try:
+            while (data := await response.aread()) and (events := self._events(data)) is not None:
+                for chunk in self._chunks(events):
+                    yield chunk
+        except ModelError as error:
+            self._broken(error)
+        finally:
+            await response.aclose()
+        for chunk in self._end():
+            yield chunk
+
+
+def _is_whole(event: bytes) -> bool:
+    try:
+        return event == b"[DONE]" or _json.decode(event) is not None
+    except _json.BAD_JSON:
+        return False

@@ -1,0 +1,204 @@
+"""Making any vendor's conversation valid for any other."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from chatlane.exceptions import InvalidInputError
+from chatlane.language_models.profiles import ModelProfile
+from chatlane.messages import AIMessage, BaseMessage, ContentBlock, HumanMessage, ToolMessage
+from chatlane.messages.blocks import MEDIA
+
+
+class Recipient:
+    """The model that a conversation is about to go to."""
+
+    def __init__(
+        self, model: str, origin: dict[str, Any], profile: ModelProfile, call_id: str, native: Sequence[str]
+    ) -> None:
+        self.model, self.profile = model, profile
+        #: What its replies carry in `response_metadata`, and by which it knows them again.
+        self.origin = origin
+        self._fits = re.compile(call_id).fullmatch
+        self._native = native
+
+    def owns(self, message: BaseMessage) -> bool:
+        """Whether the message came from this vendor, and so may bring its reasoning and signatures back."""
+        about, origin = message.response_metadata, self.origin
+        if "model_provider" not in about:  # written by hand: its blocks' shapes tell
+            kinds = (
+                [block.get("type") for block in message.content if isinstance(block, dict)]
+                if isinstance(message.content, list)
+                else []
+            )
+            signed = [kind for kind in kinds if kind in ("thinking", "redacted_thinking", "reasoning")]
+            return all(kind in self._native for kind in signed)
+        host = origin.get("model_host")
+        return bool(about["model_provider"] == origin["model_provider"] and about.get("model_host", host) == host)
+
+    def blocks(self, message: BaseMessage) -> list[ContentBlock]:
+        """The standard blocks that may go to this model. Media that it cannot take is refused."""
+        blocks = message.content_blocks
+        if isinstance(message, AIMessage):
+            if self.owns(message):
+                return blocks
+            kept = [block for block in blocks if block["type"] in ("text", "refusal", "tool_call")]
+            return [{key: value for key, value in block.items() if key in _portable(block)} for block in kept]
+        for block in blocks:
+            for need in _needs(block):
+                if self.profile.get(need) is False:
+                    raise InvalidInputError(
+                        f"{self.model} does not take this {block['type']}: its profile has {need}=False. "
+                        f"If that is wrong, pass profile={{'{need}': True}}."
+                    )
+        return blocks
+
+    def arrange(
+        self, messages: Sequence[BaseMessage], *, tool_media: bool = True, continued: bool = False
+    ) -> list[BaseMessage]:
+        """The conversation with each call's result straight after it, under an id that the vendor takes.
+
+        An invalid call goes with empty arguments if it has a result, and is left out if not. Without
+        `tool_media`, media in results moves to a user turn. `continued` says the server has earlier turns.
+        """
+        arranged: list[BaseMessage] = []
+        #: For each id that awaits a result, the ids under which its calls are sent.
+        waiting: dict[Any, list[str]] = {}
+        later: list[BaseMessage] = []
+        used: set[str] = set()
+        for place, message in enumerate(messages):
+            if isinstance(message, AIMessage):
+                if waiting:
+                    break
+                if message.tool_calls or message.invalid_tool_calls:
+                    message = self._calling(message, messages, place, waiting, used)
+                arranged.append(message)
+            elif waiting or isinstance(message, ToolMessage):
+                for part in (message,) if isinstance(message, ToolMessage) else _unpacked(message):
+                    if not isinstance(part, ToolMessage):
+                        later.append(part)
+                        continue
+                    if ids := waiting.get(part.tool_call_id):
+                        id = ids.pop(0)
+                        if not ids:
+                            del waiting[part.tool_call_id]
+                        if id != part.tool_call_id:
+                            part = part.model_copy(update={"tool_call_id": id})
+                    elif not continued:
+                        raise InvalidInputError(
+                            f"The ToolMessage for {part.tool_call_id!r} follows no call with that id."
+                        )
+                    arranged.append(part if part.content.__class__ is str else self._result(part, tool_media, later))
+                if later and not waiting:
+                    arranged += later
+                    later = []
+            else:
+                arranged.append(message)
+        if waiting:
+            raise InvalidInputError(
+                f"The tool call {', '.join(map(repr, waiting))} has no result. Add a ToolMessage with that tool_call_id."
+            )
+        return arranged
+
+    def _calling(
+        self,
+        message: AIMessage,
+        messages: Sequence[BaseMessage],
+        place: int,
+        waiting: dict[Any, list[str]],
+        used: set[str],
+    ) -> AIMessage:
+        calls: list[Any] = message.tool_calls
+        changed = bool(message.invalid_tool_calls)
+        if changed:
+            answered = _answered(messages, place + 1)
+            calls = calls + [
+                {"name": call["name"] or "unknown", "args": {}, "id": call["id"]}
+                for call in message.invalid_tool_calls
+                if call["id"] in answered
+            ]
+        ids = []
+        for call in calls:
+            id = call["id"]
+            if id in used or not (id and self._fits(id)):
+                from hashlib import sha256
+
+                # The same conversation always gives the same ids, which vendors' prompt caches need.
+                id, changed = sha256(f"{len(used)}{id!r}".encode()).hexdigest()[:9], True
+            used.add(id)
+            ids.append(id)
+            waiting.setdefault(call["id"], []).append(id)
+        if not changed:
+            return message
+        renamed = {call["id"]: id for call, id in zip(calls, ids, strict=True)}
+        content = message.content
+        if not isinstance(content, str):
+            content = [_renamed(block, renamed) for block in content]
+        fresh = [{**call, "id": id} for call, id in zip(calls, ids, strict=True)]
+        extra = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
+        return AIMessage(
+            content,
+            tool_calls=fresh,
+            additional_kwargs=extra,
+            response_metadata=message.response_metadata,
+            name=message.name,
+        )
+
+    def _result(self, message: ToolMessage, tool_media: bool, later: list[BaseMessage]) -> ToolMessage:
+        def stays(block: ContentBlock) -> bool:
+            need = {"image": "image_tool_message", "file": "pdf_tool_message"}.get(block["type"], "")
+            return block["type"] not in MEDIA or (tool_media and self.profile.get(need) is not False)
+
+        blocks = message.content_blocks
+        if not (moved := [block for block in blocks if not stays(block)]):
+            return message
+        later.append(HumanMessage([f"Attached to the result of tool call {message.tool_call_id}:", *moved]))
+        return message.model_copy(update={"content": [*filter(stays, blocks)] or "The result is attached below."})
+
+
+def _portable(block: ContentBlock) -> tuple[str, ...]:
+    return ("type", "name", "args", "id") if block["type"] == "tool_call" else ("type", "text", "refusal")
+
+
+def _needs(block: ContentBlock) -> list[str]:
+    kind = block["type"]
+    if kind == "file":
+        return ["pdf_inputs"] if block.get("mime_type") == "application/pdf" else []
+    if kind not in MEDIA:
+        return []
+    return [f"{kind}_inputs", *(["image_url_inputs"] if kind == "image" and "url" in block else [])]
+
+
+def _renamed(block: Any, ids: dict[Any, str]) -> Any:
+    if isinstance(block, dict) and block.get("type") in ("tool_call", "invalid_tool_call", "tool_use", "function_call"):
+        key = "call_id" if "call_id" in block else "id"
+        return {**block, key: ids.get(block.get(key))}
+    return block
+
+
+def _answered(messages: Sequence[BaseMessage], start: int) -> set[str]:
+    ids = set()
+    for place in range(start, len(messages)):
+        if isinstance(message := messages[place], AIMessage):
+            break
+        ids |= {part.tool_call_id for part in (message, *_unpacked(message)) if isinstance(part, ToolMessage)}
+    return ids
+
+
+def _unpacked(message: BaseMessage) -> list[BaseMessage]:
+    """A user turn, with results in Anthropic's own form taken out as messages."""
+    if isinstance(message.content, str):
+        return [message]
+    parts: list[BaseMessage] = []
+    rest = []
+    for block in message.content:
+        if isinstance(block, dict) and block.get("type") == "tool_result":
+            failed = block.get("is_error")
+            parts.append(
+                ToolMessage(
+                    block.get("content"), tool_call_id=block.get("tool_use_id"), status="error" if failed else "success"
+                )
+            )
+        else:
+            rest.append(block)
+    return [*parts, message.model_copy(update={"content": rest})] if rest else parts

@@ -1,0 +1,1 @@
+"""A model in this process: llama.cpp on loopback, spoken to by Chat Completions."""

@@ -1,0 +1,72 @@
+"""Ollama's replies: one JSON object on each line, of which a whole body is the last."""
+
+from typing import Any, ClassVar
+
+from msgspec import Struct
+from msgspec.json import Decoder as JsonDecoder
+
+from chatlane import _json
+from chatlane._transport.framing import Lines
+from chatlane.messages import AIMessageChunk, ToolCallChunk
+from chatlane.messages.parts import make_usage, openai_piece
+from chatlane.outputs import ChatGenerationChunk
+from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
+
+
+class _Message(Struct, gc=False):
+    content: str | None = None
+    thinking: str | None = None
+    tool_calls: list[Data] | None = None
+
+
+class _Line(Struct, gc=False):
+    message: _Message | None = None
+    done: bool = False
+    logprobs: Any = None
+    error: Any = None
+
+
+_parse = JsonDecoder(_Line).decode
+
+
+class OllamaDecoder(Decoder):
+    __slots__ = ("_calls",)
+    framing = Lines
+    reasons: ClassVar = {"stop": "stop", "length": "length"}
+
+    def __init__(self, origin: Data) -> None:
+        super().__init__(origin)
+        self._calls = 0
+
+    def _call(self, call: Data) -> ToolCallChunk:
+        piece = openai_piece(call)
+        piece["name"], piece["id"], piece["index"] = (text(piece["name"]), self.call_id(piece["id"]), self._calls)
+        self._calls += 1
+        return piece
+
+    def event(self, data: bytes) -> Chunks:
+        line = _parse(data)
+        if line.error:
+            raise Reported
+        if line.done:
+            self._end(_json.decode(data))
+        message = line.message
+        if message is None and not line.done:
+            raise ValueError("it has no message")
+        if not message or not (message.content or message.thinking or message.tool_calls):
+            return ()
+        calls = [*map(self._call, message.tool_calls)] if message.tool_calls else None
+        extra = {"reasoning_content": message.thinking} if message.thinking else None
+        about = {"logprobs": line.logprobs} if line.logprobs else None
+        return (ChatGenerationChunk(AIMessageChunk(message.content or "", None, calls, extra, about)),)
+
+    def _end(self, last: Data) -> None:
+        self.ended = self.done = True
+        self.about |= {key: value for key, value in last.items() if key not in ("message", "logprobs")}
+        self.about["model_name"] = text(last.get("model")) or self.about.get("model_name")
+        given, made = count(last, "prompt_eval_count"), count(last, "eval_count")
+        if given is not None or made is not None:
+            self.usage = make_usage(given or 0, made or 0)
+
+    def finish(self) -> Chunks:
+        return (self.last(self.ending(self.about.get("done_reason"), self._calls)),)

@@ -1,0 +1,301 @@
+"""Chat Completions replies, as OpenAI and its imitators really send them."""
+
+from typing import Any, ClassVar
+
+from msgspec import Struct
+from msgspec.json import Decoder as JsonDecoder
+
+from chatlane import _json
+from chatlane.messages import AIMessage, AIMessageChunk, ToolCallChunk, UsageMetadata
+from chatlane.messages.parts import make_usage, parse_calls
+from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(Struct, gc=False):
+    index: int | None = None
+    id: Any = None
+    function: _Function | None = None
+    extra_content: Any = None
+
+
+class _Message(Struct, gc=False):
+    content: Any = None
+    tool_calls: list[_Call] | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+    reasoning_details: Any = None
+    refusal: Any = None
+    annotations: Any = None
+    audio: Any = None
+    images: Any = None
+    function_call: Any = None
+    extra_content: Any = None
+
+
+class _Choice(Struct, gc=False):
+    index: int | None = None
+    delta: _Message | None = None
+    message: _Message | None = None
+    logprobs: Any = None
+    finish_reason: Any = None
+    #: Where `/completions` puts its answer.
+    text: str | None = None
+    error: Any = None
+
+
+class _Body(Struct, gc=False):
+    id: Any = None
+    model: Any = None
+    system_fingerprint: Any = None
+    service_tier: Any = None
+    choices: list[_Choice] | None = None
+    usage: Any = None
+    error: Any = None
+    object: Any = None
+    citations: Any = None
+
+
+_parse = JsonDecoder(_Body).decode
+_FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
+
+
+def _usage(raw: Data) -> UsageMetadata | None:
+    given, made = count(raw, "prompt_tokens"), count(raw, "completion_tokens")
+    if given is None and made is None:
+        return None
+    given, made = given or 0, made or 0
+    read, written = raw.get("prompt_tokens_details"), raw.get("completion_tokens_details")
+    reasoning = count(written, "reasoning_tokens")
+    # Some hosts count input audio, or thinking, only in the total.
+    if (hidden := (count(raw, "total_tokens") or 0) - given - made) > 0:
+        if count(read, "audio_tokens") or raw.get("prompt_audio_seconds"):
+            given += hidden
+        else:
+            made, reasoning = made + hidden, reasoning or hidden
+    cached = count(read, "cached_tokens")
+    return make_usage(
+        given,
+        made,
+        cache_read=count(raw, "prompt_cache_hit_tokens") if cached is None else cached,
+        cache_creation=count(read, "cache_write_tokens"),
+        audio_in=count(read, "audio_tokens"),
+        reasoning=reasoning,
+        audio_out=count(written, "audio_tokens"),
+    )
+
+
+def _arguments(function: _Function | None) -> str:
+    args = function.arguments if function else None
+    return args if isinstance(args, str) else "" if args is None else _json.dumps(args)
+
+
+class _Open:
+    """A streamed call whose pieces are arriving."""
+
+    __slots__ = ("args", "given_id", "id", "index", "name")
+
+    def __init__(self, index: int, id: str, given_id: object, name: str) -> None:
+        self.index, self.id, self.given_id, self.name = index, id, given_id, name
+        self.args: list[str] = []
+
+    def is_followed_by(self, id: object, name: str, args: str) -> bool:
+        """Whether a piece with a name starts another call. Some hosts repeat names, ids or indexes."""
+        if not self.name or (id and id == self.given_id and name == self.name and not args.startswith("{")):
+            return False
+        if not self.args:
+            return bool(id and id != self.given_id)
+        if name != self.name:
+            return True
+        if not self.args[-1].rstrip().endswith("}") or not (args.startswith("{") or (id and id != self.given_id)):
+            return False
+        return not parse_calls([{"name": name, "args": "".join(self.args), "id": None, "index": None}])[1]
+
+
+class _Candidate:
+    __slots__ = ("calls", "count", "extra", "info", "latest", "reason")
+
+    def __init__(self, number: int) -> None:
+        self.info = {"candidate": number} if number else None
+        self.reason: object = None
+        self.calls: dict[object, _Open] = {}
+        self.latest: _Open | None = None
+        self.count = 0
+        #: Values that are whole each time they come, and so go out once, at the end.
+        self.extra: Data = {}
+
+
+class ChatDecoder(Decoder):
+    __slots__ = ("_candidates",)
+    reasons: ClassVar = {
+        **dict.fromkeys(("stop", "eos", "eos_token", "end_turn", "stop_sequence"), "stop"),
+        **dict.fromkeys(("length", "model_length", "max_tokens", "model_context_window_exceeded"), "length"),
+        **dict.fromkeys(("tool_calls", "function_call"), "tool_calls"),
+        **dict.fromkeys(("content_filter", "sensitive"), "content_filter"),
+    }
+
+    def __init__(self, origin: Data) -> None:
+        Decoder.__init__(self, origin)
+        self._candidates: dict[int, _Candidate] = {}
+
+    def _header(self, body: _Body) -> None:
+        if body.error or body.object == "error":
+            raise Reported
+        about = self.about
+        if body.id and isinstance(body.id, str):
+            self.id = about["id"] = self.id or body.id
+        if body.model:
+            about["model_name"] = text(body.model)
+        if body.system_fingerprint:
+            about["system_fingerprint"] = body.system_fingerprint
+        if body.service_tier:
+            about["service_tier"] = body.service_tier
+        if body.citations:
+            about["citations"] = body.citations
+        if body.usage and (usage := _usage(body.usage)):
+            self.usage, about["token_usage"] = usage, body.usage
+
+    def _read(self, message: _Message) -> tuple[str, Data | None]:
+        """A message's or delta's text, and what goes in `additional_kwargs`."""
+        content = message.content
+        if content.__class__ is str and not (
+            message.reasoning_content or message.reasoning or message.reasoning_details or message.refusal
+            or message.annotations or message.audio or message.images or message.function_call
+        ):  # fmt: skip
+            return content, None
+        extra = {key: value for key in _PASSED if (value := getattr(message, key)) and _has_substance(value)}
+        reasoning, field = message.reasoning_content, "reasoning_content"
+        if not reasoning and isinstance(message.reasoning, str):
+            reasoning, field = message.reasoning, "reasoning"
+        if isinstance(content, list):  # Mistral
+            thoughts = [part for item in content if item.get("type") == "thinking" for part in item["thinking"]]
+            if thoughts:
+                reasoning, field = (
+                    "".join([p if isinstance(p, str) else text(p.get("text")) for p in thoughts]),
+                    "content",
+                )
+            content = "".join([text(item.get("text")) for item in content])
+        elif not isinstance(content, str):  # Cloudflare gives structured output as JSON itself
+            content = "" if content is None else _json.dumps(content)
+        if not reasoning and isinstance(details := message.reasoning_details, list):
+            reasoning = "".join([text(item.get("text") or item.get("summary")) for item in details])
+        if reasoning:
+            extra["reasoning_content"] = text(reasoning)
+            if field != "reasoning_content":
+                self.about["reasoning_field"] = field
+        if message.refusal:
+            extra["refusal"] = text(message.refusal)
+        return content, extra
+
+    def _check(self, choice: _Choice) -> None:
+        if choice.error or choice.finish_reason in _FAILURES:
+            raise Reported({"error": choice.error or f"The model failed in mid-reply ({choice.finish_reason})."})
+
+    def whole(self, body: bytes) -> ChatResult:
+        parsed = _parse(body)
+        self._header(parsed)
+        if not parsed.choices:
+            raise ValueError("it has no choices")
+        generations = []
+        for choice in parsed.choices:
+            self._check(choice)
+            message = choice.message or _Message(choice.text)
+            if choice.message is None and choice.text is None and not choice.finish_reason:
+                raise ValueError("its choice has no message")
+            content, extra = self._read(message)
+            about = self.ending(choice.finish_reason, message.tool_calls)
+            if choice.logprobs:
+                about["logprobs"] = choice.logprobs
+            reply = AIMessage(
+                content, id=self.id, usage_metadata=self.usage, additional_kwargs=extra, response_metadata=about
+            )
+            if message.extra_content:
+                reply.additional_kwargs["extra_content"] = message.extra_content
+            if message.tool_calls:
+                pieces = [self._start(call, None, reply.additional_kwargs) for call in message.tool_calls]
+                reply.tool_calls, reply.invalid_tool_calls = parse_calls(pieces, about["finish_reason"])
+            generations.append(ChatGeneration(reply))
+        return ChatResult(generations)
+
+    def _start(self, call: _Call, index: int | None, extra: Data) -> ToolCallChunk:
+        id, name = self.call_id(call.id), call.function.name if call.function else None
+        if call.extra_content:
+            extra.setdefault("tool_call_extras", {})[id] = call.extra_content
+        return {"name": name, "args": _arguments(call.function), "id": id, "index": index, "type": "tool_call_chunk"}
+
+    def _piece(self, call: _Call, candidate: _Candidate) -> ToolCallChunk:
+        name, args = (call.function.name if call.function else None) or "", _arguments(call.function)
+        by_id = candidate.calls.get(call.id) if call.id else None
+        known = (by_id or candidate.latest) if call.index is None else candidate.calls.get(call.index)
+        if known and by_id and by_id.name == (name or by_id.name) and known.given_id != call.id:
+            known = by_id
+        if known is None or (name and known.is_followed_by(call.id, name, args)):
+            piece = self._start(call, candidate.count, candidate.extra)
+            known = _Open(candidate.count, str(piece["id"]), call.id, name)
+            candidate.calls[call.index] = candidate.calls[call.id or None] = known
+            candidate.count += 1
+        else:
+            rest = "" if name == known.name else name  # a name may come in pieces, or again and again
+            known.name += rest
+            piece = {"name": rest or None, "args": args, "id": None, "index": known.index, "type": "tool_call_chunk"}
+            if call.extra_content:
+                candidate.extra.setdefault("tool_call_extras", {})[known.id] = call.extra_content
+        if args:
+            known.args.append(args)
+        candidate.latest = known
+        return piece
+
+    def event(self, data: bytes) -> Chunks:
+        if data == b"[DONE]":
+            self.ended = self.done = True
+            return ()
+        body = _parse(data)
+        if not self.id or body.usage or body.error or not body.choices:
+            self._header(body)
+        chunks = []
+        for choice in body.choices or ():
+            candidate = self._candidates.get(choice.index or 0)
+            if candidate is None:
+                candidate = self._candidates[choice.index or 0] = _Candidate(choice.index or 0)
+                self.ended = False
+            delta = choice.delta or choice.message or _Message(choice.text)
+            content, extra = self._read(delta)
+            pieces = [self._piece(call, candidate) for call in delta.tool_calls] if delta.tool_calls else None
+            if delta.extra_content:
+                candidate.extra["extra_content"] = delta.extra_content
+            if choice.finish_reason or choice.error:
+                self._check(choice)
+                self._header(body)
+                candidate.reason = choice.finish_reason
+                self.ended = all(each.reason for each in self._candidates.values())
+            if content or extra or pieces or choice.logprobs:
+                about = {"logprobs": choice.logprobs} if choice.logprobs else None
+                chunks.append(
+                    ChatGenerationChunk(AIMessageChunk(content, self.id, pieces, extra, about), candidate.info)
+                )
+        return chunks
+
+    def finish(self) -> Chunks:
+        if not self._candidates:
+            raise ValueError("the stream has no choices")
+        return [
+            self.last(self.ending(each.reason, each.count), number, additional_kwargs=each.extra)
+            for number, each in self._candidates.items()
+        ]
+
+
+_PASSED = ("reasoning_details", "annotations", "audio", "images", "function_call")
+
+
+def _has_substance(value: object) -> bool:
+    """Some hosts fill every field with empty values."""
+    return (
+        any(value.values())
+        if isinstance(value, dict)
+        else isinstance(value, list) and all(isinstance(i, dict) for i in value)
+    )

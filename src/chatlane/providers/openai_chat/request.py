@@ -1,0 +1,54 @@
+"""Messages to a Chat Completions request."""
+
+from chatlane.messages import AIMessage, BaseMessage
+from chatlane.messages.openai_form import openai_message
+from chatlane.providers.history import Recipient
+from chatlane.providers.hosts import Host
+from chatlane.providers.wire import Data
+
+
+def chat_request(messages: list[BaseMessage], body: Data, to: Recipient, host: Host) -> Data:
+    """`body` holds the call's arguments, and is completed in place."""
+    rows = body["messages"] = []
+    read = to.blocks
+    needs_reasoning = host.needs_reasoning and "tools" in body
+    for message in to.arrange(messages, tool_media=False):
+        row = openai_message(message, read)
+        if (message.additional_kwargs or message.content.__class__ is not str) and isinstance(message, AIMessage):
+            _return_reasoning(message, row, to)
+        if needs_reasoning and row["role"] == "assistant":
+            row.setdefault("reasoning_content", "")
+        elif row["role"] == "developer" and host.name not in ("openai", "azure"):
+            row["role"] = "system"
+        rows.append(row)
+    if "max_tokens" in body:
+        # Through a gateway too, OpenAI's reasoning models take only the new name.
+        renamed = host.name == "openai" and to.profile.get("reasoning_output")
+        body["max_completion_tokens" if renamed else host.max_tokens] = body.pop("max_tokens")
+    if "seed" in body:
+        body[host.seed] = body.pop("seed")
+    return body
+
+
+def _return_reasoning(message: AIMessage, row: Data, to: Recipient) -> None:
+    """Give a host its own reasoning and signatures back, in the fields in which they came."""
+    if isinstance(row["content"], list):  # another wire's own blocks have no place on this one
+        row["content"] = [part for part in row["content"] if part.get("type") == "text"] or ""
+    if not to.owns(message):
+        return
+    extra = message.additional_kwargs
+    plain = [b for b in message.content_blocks if b["type"] == "reasoning" and not b.keys() & {"extras", "id"}]
+    field = message.response_metadata.get("reasoning_field", "reasoning_content")
+    if extra.get("reasoning_details"):
+        row["reasoning_details"] = extra["reasoning_details"]
+    elif reasoning := "".join([block["reasoning"] for block in plain]):
+        if field == "content":
+            thinking = {"type": "thinking", "thinking": [{"type": "text", "text": reasoning}]}
+            row["content"] = [thinking, *([{"type": "text", "text": str(message.text)}] if message.text else [])]
+        else:
+            row[field] = reasoning
+    if "extra_content" in extra:
+        row["extra_content"] = extra["extra_content"]
+    for call in row.get("tool_calls", ()):
+        if signed := extra.get("tool_call_extras", {}).get(call["id"]):
+            call["extra_content"] = signed

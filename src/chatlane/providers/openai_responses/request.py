@@ -1,0 +1,155 @@
+"""Messages to a Responses request."""
+
+from typing import Any
+
+from chatlane import _json
+from chatlane.exceptions import InvalidInputError
+from chatlane.messages import AIMessage, BaseMessage, ContentBlock, ToolMessage
+from chatlane.messages.openai_form import extras, filename, media_url, plain_text, role_of
+from chatlane.providers.history import Recipient
+from chatlane.providers.wire import Data
+
+_CHAT_ONLY = ("stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias")
+
+
+def responses_request(messages: list[BaseMessage], body: Data, to: Recipient, stream: bool) -> Data:
+    """`body` holds the call's arguments, and is completed in place."""
+    refused = [name for name in _CHAT_ONLY if body.pop(name, None) not in (None, 0 if "penalty" in name else None)]
+    if body.pop("n", 1) != 1:
+        refused.append("n")
+    if refused:
+        raise InvalidInputError(f"This call goes to OpenAI's Responses API, which has no {refused[0]}.")
+    continued = "previous_response_id" in body or "conversation" in body
+    stored = body.setdefault("store", "conversation" in body or bool(body.get("background")))
+    items = body["input"] = []
+    for message in to.arrange(messages, continued=continued):
+        if isinstance(message, AIMessage):
+            items += _reply_items(to.blocks(message), stored)
+            continue
+        content = message.content if isinstance(message.content, str) else [*map(_part, to.blocks(message))]
+        if isinstance(message, ToolMessage):
+            items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": content})
+        else:
+            items.append({"role": role_of(message), "content": content})
+    _translate(body, to)
+    body.pop("stream_usage", None)
+    if stream:
+        body["stream"] = True
+    return body
+
+
+def _translate(body: Data, to: Recipient) -> None:
+    def nest(name: str, outer: str, inner: str) -> None:
+        if name in body:
+            body[outer] = {**body.get(outer, {}), inner: body.pop(name)}
+
+    if "max_tokens" in body:
+        body["max_output_tokens"] = body.pop("max_tokens")
+    if form := body.get("response_format"):
+        body["response_format"] = {"type": form["type"], **form.get("json_schema", {})}
+    nest("response_format", "text", "format")
+    nest("verbosity", "text", "verbosity")
+    nest("reasoning_effort", "reasoning", "effort")
+    wanted = ["message.output_text.logprobs"] if body.pop("logprobs", None) else []
+    if not body["store"] and (to.profile.get("reasoning_output") or "reasoning" in body):
+        wanted.append("reasoning.encrypted_content")
+    if wanted:
+        body["include"] = list(dict.fromkeys([*body.get("include", ()), *wanted]))
+    if "tools" in body:
+        # Leaving `strict` out would turn it on, and make optional arguments required.
+        body["tools"] = [
+            {
+                "type": "function",
+                "strict": False,
+                **tool["function"],
+                **{k: v for k, v in tool.items() if k != "function"},
+            }
+            if "function" in tool
+            else tool
+            for tool in body["tools"]
+        ]
+    if isinstance(choice := body.get("tool_choice"), dict) and "function" in choice:
+        body["tool_choice"] = {"type": "function", "name": choice["function"]["name"]}
+
+
+def _part(block: ContentBlock) -> Any:
+    kind = block["type"]
+    if kind in ("text", "text-plain"):
+        return {"type": "input_text", "text": plain_text(block)}
+    if kind == "non_standard":
+        return block["value"]
+    if kind not in ("image", "file"):
+        raise InvalidInputError(f"OpenAI's Responses API cannot take a block of type {kind}.")
+    part = {"type": f"input_{kind}", **({"detail": "auto", **extras(block, "detail")} if kind == "image" else {})}
+    if "file_id" in block:
+        return part | {"file_id": block["file_id"]}
+    if kind == "image":
+        return part | {"image_url": media_url(block)}
+    return part | (
+        {"file_url": block["url"]} if "url" in block else {"file_data": media_url(block), "filename": filename(block)}
+    )
+
+
+def _reply_items(blocks: list[ContentBlock], stored: bool) -> list[Data]:
+    """An earlier reply. Its items keep their ids only with the reasoning that led to them, and the reverse."""
+    usable = [
+        b
+        for b in blocks
+        if b["type"] != "reasoning"
+        or (b.get("id") and (stored or any(extras(b, "encrypted_content", "content").values())))
+    ]
+    usable = [block for block in usable if block["type"] != "text" or block["text"]]
+    while usable and usable[-1]["type"] == "reasoning":
+        usable.pop()
+    linked = any(block["type"] == "reasoning" for block in usable)
+    items: list[Data] = []
+    for block in usable:
+        kind = block["type"]
+        if kind == "reasoning":
+            items.append(
+                {
+                    "type": kind,
+                    "id": block["id"],
+                    "summary": [],
+                    **extras(block, "summary", "content", "encrypted_content"),
+                }
+            )
+        elif kind == "tool_call":
+            call = {
+                "type": "function_call",
+                "call_id": block["id"],
+                "name": block["name"],
+                "arguments": _json.dumps(block["args"]),
+            }
+            item_id = extras(block, "item_id").get("item_id") if linked else None
+            items.append(call | extras(block, "namespace") | ({"id": item_id} if item_id else {}))
+        elif kind == "non_standard":
+            items.append(block["value"])
+        elif kind in ("text", "refusal"):
+            _add_text(items, block, block.get("id") if linked else None)
+    # DeepSeek refuses a message between two calls, so plain text goes ahead of them.
+    return items if linked else sorted(items, key=lambda item: item.get("type") == "function_call")
+
+
+def _add_text(items: list[Data], block: ContentBlock, id: str | None) -> None:
+    if id is None:
+        items.append({"role": "assistant", "content": plain_text(block), **extras(block, "phase")})
+        return
+    if not items or items[-1].get("id") != id:
+        items.append(
+            {
+                "type": "message",
+                "id": id,
+                "role": "assistant",
+                "status": "completed",
+                "content": [],
+                **extras(block, "phase"),
+            }
+        )
+    notes = [own for note in block.get("annotations", ()) if (own := note.get("extras") or note.get("value"))]
+    refusal = block["type"] == "refusal"
+    items[-1]["content"].append(
+        {"type": "refusal", "refusal": block["refusal"]}
+        if refusal
+        else {"type": "output_text", "text": block["text"], "annotations": notes}
+    )

@@ -1,0 +1,97 @@
+"""What a wire's reader is. A wire is pure: messages to a request, a body to a result, an event to chunks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import urandom
+from typing import Any, ClassVar
+
+from chatlane._transport.framing import Lines, ServerSentEvents
+from chatlane.messages import AIMessageChunk, UsageMetadata
+from chatlane.messages.chunks import Accumulator
+from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+
+Data = dict[str, Any]
+Chunks = Sequence[ChatGenerationChunk]
+
+
+class Reported(Exception):
+    """The body or event is the vendor's report of an error. An argument, if any, is the report within it."""
+
+
+class Decoder:
+    """Reads one reply.
+
+    Data of the wrong shape may raise any ordinary error, which the caller turns into a `ModelError`.
+    A reply's usage and finish reason go out once, in its last chunk, however often the vendor repeats them.
+    """
+
+    __slots__ = ("_call_ids", "about", "done", "ended", "id", "usage")
+    framing: type[Lines] = ServerSentEvents
+    #: The vendor's finish reasons in our vocabulary.
+    reasons: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, origin: Data) -> None:
+        #: The reply's `response_metadata`.
+        self.about = origin.copy()
+        self.id: str | None = None
+        self.usage: UsageMetadata | None = None
+        #: Whether the vendor has said that the reply is whole, and that no more events follow.
+        self.ended = self.done = False
+        self._call_ids: set[str] | None = None
+
+    def event(self, data: bytes) -> Chunks:
+        raise NotImplementedError
+
+    def finish(self) -> Chunks:
+        """The last chunk of each candidate."""
+        raise NotImplementedError
+
+    def whole(self, body: bytes) -> ChatResult:
+        """By default a body is a stream's only event."""
+        chunks = self.event(body)
+        if not self.ended:
+            raise ValueError("it holds no finished reply")
+        return joined([*chunks, *self.finish()])
+
+    def ending(self, reason: object, called: object, **details: Any) -> Data:
+        """The metadata of a candidate that ended for this reason, with or without tool calls."""
+        finish = self.reasons.get(reason, "other") if reason and isinstance(reason, str) else "stop"
+        about = {**self.about, **details, "finish_reason": "tool_calls" if called and finish == "stop" else finish}
+        if reason and reason != about["finish_reason"]:
+            about["vendor_finish_reason"] = reason
+        return about
+
+    def last(self, about: Data, candidate: int = 0, **fields: Any) -> ChatGenerationChunk:
+        chunk = AIMessageChunk(
+            id=self.id, response_metadata=about, usage_metadata=self.usage, chunk_position="last", **fields
+        )
+        return ChatGenerationChunk(chunk, {"candidate": candidate} if candidate else None)
+
+    def call_id(self, given: object) -> str:
+        """An id that a result can name: the vendor's, unless that is missing or repeated."""
+        seen = self._call_ids = self._call_ids or set()
+        id = given if isinstance(given, str) and given and given not in seen else f"call_{urandom(12).hex()}"
+        seen.add(id)
+        return id
+
+
+def joined(chunks: Iterable[ChatGenerationChunk]) -> ChatResult:
+    totals: dict[int, Accumulator] = {}
+    for chunk in chunks:
+        number = chunk.generation_info["candidate"] if chunk.generation_info else 0
+        if number not in totals:
+            totals[number] = Accumulator()
+        totals[number].add(*chunk.message._piece())
+    return ChatResult([ChatGeneration(totals[number].message()) for number in sorted(totals)])
+
+
+def text(value: object) -> str:
+    """A value that the protocol says is text, or nothing."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"expected text, not {type(value).__name__}")
+    return value or ""
+
+
+def count(source: Any, key: str) -> int | None:
+    """A token count, if it is there."""
+    value = source.get(key) if source else None
+    return int(value) if isinstance(value, (int, float)) else None

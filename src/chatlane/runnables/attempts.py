@@ -1,0 +1,158 @@
+"""Trying again, or trying something else. A stream is only replaced before its first chunk."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from random import random
+from typing import Any
+
+from chatlane._io import ASYNC, IO, SYNC, aclose, close, complete
+from chatlane.callbacks import RetryState
+from chatlane.callbacks.manager import Run
+from chatlane.exceptions import ChatlaneError, ModelError, OutputParserException
+from chatlane.runnables.base import ErrorTypes, Input, Output, Runnable
+from chatlane.runnables.binding import Change, Wrapper
+from chatlane.runnables.config import RunnableConfig
+from chatlane.runnables.gathering import gather
+from chatlane.runnables.step import Step
+
+Attempt = tuple[Runnable[Any, Any], Any, RunnableConfig]
+
+
+class _Attempts(Step[Input, Output], Wrapper[Input, Output]):
+    _transparent = True
+
+    @abstractmethod
+    async def _next(self, io: IO, input: Any, config: RunnableConfig, errors: list[Exception]) -> Attempt:
+        """What to run after these failures, with its input and config. It raises to give up."""
+
+    async def _apply(self, io: IO, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
+        errors: list[Exception] = []
+        while True:
+            runnable, *call = await self._next(io, input, config, errors)
+            try:
+                return await io.call(runnable.invoke, runnable.ainvoke, *call, **kwargs)
+            except Exception as error:
+                errors.append(error)
+
+    def _flow(self, inputs: Iterator[Any], config: RunnableConfig, **kwargs: Any) -> Iterator[Any]:
+        input, delivered = gather(list(inputs)), False
+        errors: list[Exception] = []
+        while True:
+            runnable, given, settings = complete(self._next(SYNC, input, config, errors))
+            chunks = None
+            try:
+                for chunk in (chunks := runnable.stream(given, settings, **kwargs)):
+                    delivered = True
+                    yield chunk
+                return
+            except Exception as error:
+                if delivered:
+                    raise
+                errors.append(error)
+            finally:
+                close(chunks)
+
+    async def _aflow(self, inputs: AsyncIterator[Any], config: RunnableConfig, **kwargs: Any) -> AsyncIterator[Any]:
+        input, delivered = gather([chunk async for chunk in inputs]), False
+        errors: list[Exception] = []
+        while True:
+            runnable, given, settings = await self._next(ASYNC, input, config, errors)
+            chunks = None
+            try:
+                async for chunk in (chunks := runnable.astream(given, settings, **kwargs)):
+                    delivered = True
+                    yield chunk
+                return
+            except Exception as error:
+                if delivered:
+                    raise
+                errors.append(error)
+            finally:
+                await aclose(chunks)
+
+
+class RunnableRetry(_Attempts[Input, Output]):
+    """What `with_retry` returns. Its attempts replace a model's own retries, so the two never multiply."""
+
+    def __init__(
+        self, bound: Runnable[Input, Output], errors: ErrorTypes, attempts: int, pauses: Mapping[str, float]
+    ) -> None:
+        if attempts < 1:
+            raise ValueError(f"stop_after_attempt must be at least 1, not {attempts}")
+        self.bound = bound
+        self.retry_exception_types = errors
+        self.max_attempt_number = attempts
+        self._pauses = {"initial": 1, "exp_base": 2, "jitter": 1, "max": 60, **pauses}
+
+    def _rewrap(self, change: Change) -> Runnable[Any, Any]:
+        return RunnableRetry(change(self.bound), self.retry_exception_types, self.max_attempt_number, self._pauses)
+
+    def _retries(self, error: BaseException) -> bool:
+        hopeless = isinstance(error, ModelError) and not (
+            error.is_retryable or isinstance(error, OutputParserException)
+        )
+        return isinstance(error, self.retry_exception_types) and not hopeless
+
+    async def _next(self, io: IO, input: Any, config: RunnableConfig, errors: list[Exception]) -> Attempt:
+        outer = config.get("_retried")
+        if errors:
+            error, plan = errors[-1], self._pauses
+            if len(errors) >= self.max_attempt_number or not self._retries(error) or (outer and outer(error)):
+                raise error
+            pause = plan["initial"] * plan["exp_base"] ** min(len(errors) - 1, 32) + random() * plan["jitter"]
+            pause = max(min(pause, plan["max"]), getattr(error, "retry_after", None) or 0)
+            if run := Run.open(config, self):
+                # `config` is the one for the attempts, whose parent is this step's own run.
+                run.run_id, run.parent_run_id = run.parent_run_id or run.run_id, None
+                await run.emit(io, "on_retry", RetryState(len(errors), error, pause))
+            await io.sleep(pause)
+        return (self.bound, input, {**config, "_retried": lambda e: self._retries(e) or bool(outer and outer(e))})
+
+
+class RunnableWithFallbacks(_Attempts[Input, Output]):
+    """What `with_fallbacks` returns. If all fail, the first error is raised, with every one in `attempts`."""
+
+    def __init__(
+        self,
+        runnable: Runnable[Input, Output],
+        fallbacks: Sequence[Runnable[Input, Output]],
+        exceptions_to_handle: ErrorTypes = (Exception,),
+        exception_key: str | None = None,
+    ) -> None:
+        self.bound = self.runnable = runnable
+        self.fallbacks = list(fallbacks)
+        self.exceptions_to_handle = exceptions_to_handle
+        self.exception_key = exception_key
+
+    def _rewrap(self, change: Change) -> Runnable[Any, Any]:
+        others = [change(fallback) for fallback in self.fallbacks]
+        return RunnableWithFallbacks(change(self.bound), others, self.exceptions_to_handle, self.exception_key)
+
+    @property
+    def claims(self) -> frozenset[str]:
+        return super().claims.union(*[getattr(fallback, "claims", ()) for fallback in self.fallbacks])
+
+    async def _next(self, io: IO, input: Any, config: RunnableConfig, errors: list[Exception]) -> Attempt:
+        if self.exception_key and not isinstance(input, dict):
+            raise ValueError(f"with exception_key, the input must be a dict, not {type(input).__name__}")
+        if not errors:
+            return self.bound, input, config
+        if not isinstance(errors[-1], self.exceptions_to_handle):
+            raise self._reporting(errors[-1], errors)
+        if len(errors) > len(self.fallbacks):
+            raise self._reporting(errors[0], errors)
+        if self.exception_key:
+            input = {**input, self.exception_key: errors[-1]}
+        return self.fallbacks[len(errors) - 1], input, config
+
+    def _reporting(self, error: Exception, errors: list[Exception]) -> Exception:
+        if len(errors) > 1:
+            tried = zip((self.bound, *self.fallbacks), errors, strict=False)
+            lines = [f"  {runnable.get_name()}: {type(failure).__name__}: {failure}" for runnable, failure in tried]
+            report = "\n".join([f"All {len(errors)} attempts failed:", *lines])
+            if isinstance(error, ChatlaneError):
+                error.args = (report,)
+            else:
+                error.add_note(report)
+        vars(error)["attempts"] = errors
+        return error

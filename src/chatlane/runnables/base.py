@@ -1,0 +1,218 @@
+"""The interface that models, prompts, parsers, tools and chains share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
+
+from chatlane._fields import Fields
+from chatlane._io import ASYNC, IO, SYNC, aclose, complete
+from chatlane.callbacks import BaseCallbackHandler
+from chatlane.runnables.concurrency import Job, aas_completed, as_completed, run_all
+from chatlane.runnables.config import RunnableConfig, resolve_config
+from chatlane.runnables.gathering import gather
+
+if TYPE_CHECKING:
+    from chatlane.runnables.attempts import RunnableRetry, RunnableWithFallbacks
+    from chatlane.runnables.binding import RunnableBinding
+    from chatlane.runnables.events import StreamEvent
+
+Input = TypeVar("Input", contravariant=True)
+Output = TypeVar("Output", covariant=True)
+Other = TypeVar("Other")
+
+Configs = RunnableConfig | Sequence[RunnableConfig] | None
+ErrorTypes = tuple[type[BaseException], ...]
+
+
+class Runnable(ABC, Generic[Input, Output]):
+    """Something to invoke, stream or batch, blocking or async. A subclass needs only `invoke`."""
+
+    name: str | None = None
+
+    def get_name(self) -> str:
+        return self.name or type(self).__name__
+
+    def _own_handlers(self) -> Sequence[BaseCallbackHandler]:
+        return ()
+
+    @abstractmethod
+    def invoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output: ...
+
+    async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:
+        return await ASYNC.offload(self.invoke, input, config, **kwargs)
+
+    def stream(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Output]:
+        yield self.invoke(input, config, **kwargs)
+
+    async def astream(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Output]:
+        yield await self.ainvoke(input, config, **kwargs)
+
+    def transform(
+        self, input: Iterator[Input], config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[Output]:
+        """Stream the output for an input that itself arrives as a stream."""
+        if chunks := list(input):
+            yield from self.stream(gather(chunks), config, **kwargs)
+
+    async def atransform(
+        self, input: AsyncIterator[Input], config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[Output]:
+        if chunks := [chunk async for chunk in input]:
+            outputs = self.astream(gather(chunks), config, **kwargs)
+            try:
+                async for output in outputs:
+                    yield output
+            finally:
+                await aclose(outputs)
+
+    def _jobs(
+        self, inputs: Iterable[Any], config: Configs, kwargs: dict[str, Any]
+    ) -> tuple[Job, Iterable[Any], int | None]:
+        """A batch as a job, its items and its limit."""
+        if isinstance(inputs, (str, bytes, Mapping)):
+            raise TypeError(f"a batch is a list of inputs, not one {type(inputs).__name__}")
+        if isinstance(config, Sequence):
+            inputs = list(inputs)
+            if len(config) != len(inputs):
+                raise ValueError(f"got {len(config)} configs for {len(inputs)} inputs")
+            first, items = resolve_config(config[0] if config else None), zip(inputs, config, strict=True)
+        else:
+            first = resolve_config(config)
+            rest = cast(RunnableConfig, {key: value for key, value in first.items() if key != "run_id"})
+            items = ((input, rest if index else first) for index, input in enumerate(inputs))  # type: ignore[assignment]  # both give pairs
+
+        async def job(io: IO, item: tuple[Any, RunnableConfig]) -> Any:
+            return await io.call(self.invoke, self.ainvoke, *item, **kwargs)
+
+        return job, items, first.get("max_concurrency")
+
+    async def _batch(
+        self, io: IO, inputs: Iterable[Any], config: Configs, errors: bool, progress: bool, kwargs: dict[str, Any]
+    ) -> list[Any]:
+        job, items, limit = self._jobs(inputs, config, kwargs)
+        items = list(items)
+        if progress:
+            from chatlane.runnables.progress import batch_progress
+        with batch_progress(len(items)) if progress else nullcontext() as tick:
+            return await run_all(io, job, items, limit, errors, tick)
+
+    def batch(
+        self,
+        inputs: Iterable[Input],
+        config: Configs = None,
+        *,
+        return_exceptions: bool = False,
+        progress: bool = False,
+        **kwargs: Any,
+    ) -> list[Output]:
+        """The outputs in input order. After a failure no item starts, and the error has `partial_results`."""
+        return complete(self._batch(SYNC, inputs, config, return_exceptions, progress, kwargs))
+
+    async def abatch(
+        self,
+        inputs: Iterable[Input],
+        config: Configs = None,
+        *,
+        return_exceptions: bool = False,
+        progress: bool = False,
+        **kwargs: Any,
+    ) -> list[Output]:
+        return await self._batch(ASYNC, inputs, config, return_exceptions, progress, kwargs)
+
+    def batch_as_completed(
+        self, inputs: Iterable[Input], config: Configs = None, *, return_exceptions: bool = False, **kwargs: Any
+    ) -> Generator[tuple[int, Output], None, None]:
+        """Pairs of index and output, as they finish. `inputs` is read only as fast as results are taken."""
+        return as_completed(*self._jobs(inputs, config, kwargs), return_exceptions)
+
+    def abatch_as_completed(
+        self, inputs: Iterable[Input], config: Configs = None, *, return_exceptions: bool = False, **kwargs: Any
+    ) -> AsyncGenerator[tuple[int, Output], None]:
+        return aas_completed(*self._jobs(inputs, config, kwargs), return_exceptions)
+
+    def astream_events(
+        self, input: Input, config: RunnableConfig | None = None, *, version: Literal["v2"] = "v2", **kwargs: Any
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """The start, chunks and end of every step. Filter with `include_` or `exclude_` `names`, `types`, `tags`."""
+        from chatlane.runnables.events import stream_events
+
+        if version != "v2":
+            raise ValueError(f"only version 'v2' of the events is supported, not {version!r}")
+        return stream_events(self, input, config, kwargs)
+
+    def bind(self, **kwargs: Any) -> RunnableBinding[Input, Output]:
+        """A new runnable that adds these arguments to every call."""
+        from chatlane.runnables.binding import RunnableBinding
+
+        return RunnableBinding(self, kwargs)
+
+    def with_config(self, config: RunnableConfig | None = None, **kwargs: Any) -> RunnableBinding[Input, Output]:
+        from chatlane.runnables.binding import RunnableBinding
+
+        return RunnableBinding(self, config=cast(RunnableConfig, {**(config or {}), **kwargs}))
+
+    def with_retry(
+        self,
+        *,
+        retry_if_exception_type: ErrorTypes = (Exception,),
+        wait_exponential_jitter: bool = True,
+        exponential_jitter_params: Mapping[str, float] | None = None,
+        stop_after_attempt: int = 3,
+    ) -> RunnableRetry[Input, Output]:
+        """Try again on failure: a model's errors only if `is_retryable`, a stream until its first chunk."""
+        from chatlane.runnables.attempts import RunnableRetry
+
+        pauses = (exponential_jitter_params or {}) if wait_exponential_jitter else {"max": 0}
+        return RunnableRetry(self, retry_if_exception_type, stop_after_attempt, pauses)
+
+    def with_fallbacks(
+        self,
+        fallbacks: Sequence[Runnable[Input, Output]],
+        *,
+        exceptions_to_handle: ErrorTypes = (Exception,),
+        exception_key: str | None = None,
+    ) -> RunnableWithFallbacks[Input, Output]:
+        """Try the others in turn on failure, a stream until its first chunk."""
+        from chatlane.runnables.attempts import RunnableWithFallbacks
+
+        return RunnableWithFallbacks(self, fallbacks, exceptions_to_handle, exception_key)
+
+    @overload
+    def __or__(self, other: Runnable[Any, Other]) -> Runnable[Input, Other]: ...
+    @overload
+    def __or__(self, other: Callable[[Output], Other]) -> Runnable[Input, Other]: ...
+    @overload
+    def __or__(self, other: Callable[..., Any] | Mapping[str, Any]) -> Runnable[Input, Any]: ...
+    def __or__(self, other: Any) -> Runnable[Input, Any]:
+        return self.pipe(other)
+
+    def __ror__(self, other: Callable[..., Any] | Mapping[str, Any]) -> Runnable[Any, Output]:
+        from chatlane.runnables.sequence import RunnableSequence
+
+        return RunnableSequence(other, self)
+
+    def pipe(self, *others: Any, name: str | None = None) -> Runnable[Input, Any]:
+        from chatlane.runnables.sequence import RunnableSequence
+
+        return RunnableSequence(self, *others, name=name)
+
+    def assign(self, **steps: Any) -> Runnable[Input, dict[str, Any]]:
+        """Add keys to this runnable's dict output."""
+        from chatlane.runnables.parallel import RunnableAssign, RunnableParallel
+
+        return self | RunnableAssign(RunnableParallel(steps))
+
+    def pick(self, keys: str | Sequence[str]) -> Runnable[Input, Any]:
+        """Keep one key's value, or some keys, of this runnable's dict output."""
+        from chatlane.runnables.parallel import RunnablePick
+
+        return self | RunnablePick(keys)
+
+
+class RunnableSerializable(Fields, Runnable[Input, Output]):
+    """A runnable whose annotated attributes are its keyword arguments."""
+
+    name: str | None = None

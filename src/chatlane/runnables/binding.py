@@ -1,0 +1,111 @@
+"""Runnables that wrap another, and still offer what it offers."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, overload
+
+from chatlane._secrets import masked
+from chatlane.runnables.base import Input, Output, Runnable
+from chatlane.runnables.config import RunnableConfig, merge_configs, resolve_config
+
+T = TypeVar("T")
+Change = Callable[[Any], Runnable[Any, Any]]
+
+
+class Wrapper(Runnable[Input, Output]):
+    """`bind_tools` and `with_structured_output` reach the model inside, and keep what is around it."""
+
+    bound: Runnable[Input, Output]
+
+    @abstractmethod
+    def _rewrap(self, change: Change) -> Runnable[Any, Any]:
+        """The same wrapper around `change(inner)`."""
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Input, Output]:
+        return self._rewrap(lambda inner: inner.bind_tools(tools, **kwargs))
+
+    @overload
+    def with_structured_output(self, schema: type[T], **kwargs: Any) -> Runnable[Input, T]: ...
+    @overload
+    def with_structured_output(self, schema: Any = None, **kwargs: Any) -> Runnable[Input, Any]: ...
+    def with_structured_output(self, schema: Any = None, **kwargs: Any) -> Runnable[Input, Any]:
+        return self._rewrap(lambda inner: inner.with_structured_output(schema, **kwargs))
+
+    @property
+    def claims(self) -> frozenset[str]:
+        """The call arguments that structured output inside has set, and that must not be replaced."""
+        return getattr(self.bound, "claims", frozenset())
+
+    def __getattr__(self, name: str) -> Any:
+        # Running the inner model's own calls would skip the wrapper without a word.
+        if name.startswith(("_", "generate", "agenerate")) or name == "bound":
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(self.bound, name)
+
+
+class RunnableBinding(Wrapper[Input, Output]):
+    """A runnable with some call arguments and config filled in. Those given in a call win."""
+
+    def __init__(
+        self,
+        bound: Runnable[Input, Output],
+        kwargs: Mapping[str, Any] | None = None,
+        config: RunnableConfig | None = None,
+    ) -> None:
+        self.kwargs: dict[str, Any] = dict(kwargs or {})
+        self.config: RunnableConfig = config or {}
+        if isinstance(bound, RunnableBinding):
+            self.kwargs, self.config = bound.kwargs | self.kwargs, merge_configs(bound.config, config)
+            bound = bound.bound
+        self.bound = bound
+        if clash := sorted(self.kwargs.keys() & self.claims):
+            raise ValueError(
+                f"{clash[0]} is bound, but this structured output sets {clash[0]} itself. "
+                "Tools combine only with method='json_schema'."
+            )
+
+    def get_name(self) -> str:
+        return self.config.get("run_name") or self.bound.get_name()
+
+    def _rewrap(self, change: Change) -> Runnable[Any, Any]:
+        return RunnableBinding(change(self.bound), self.kwargs, self.config)
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Input, Output]:
+        replaced = {*kwargs, "tools", *(("tool_choice",) if "tools" in self.kwargs else ())}
+        kept = {name: value for name, value in self.kwargs.items() if name not in replaced}
+        inner: Any = self.bound
+        return RunnableBinding(inner.bind_tools(tools, **kwargs), kept, self.config)
+
+    def _config(self, config: RunnableConfig | None) -> RunnableConfig | None:
+        return merge_configs(self.config, resolve_config(config)) if self.config else config
+
+    def invoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:
+        return self.bound.invoke(input, self._config(config), **self.kwargs | kwargs)
+
+    async def ainvoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:
+        return await self.bound.ainvoke(input, self._config(config), **self.kwargs | kwargs)
+
+    def stream(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Output]:
+        return self.bound.stream(input, self._config(config), **self.kwargs | kwargs)
+
+    def astream(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> AsyncIterator[Output]:
+        return self.bound.astream(input, self._config(config), **self.kwargs | kwargs)
+
+    def transform(
+        self, input: Iterator[Input], config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[Output]:
+        return self.bound.transform(input, self._config(config), **self.kwargs | kwargs)
+
+    def atransform(
+        self, input: AsyncIterator[Input], config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[Output]:
+        return self.bound.atransform(input, self._config(config), **self.kwargs | kwargs)
+
+    def _jobs(self, inputs: Any, config: Any, kwargs: dict[str, Any]) -> Any:
+        job, items, limit = super()._jobs(inputs, config, kwargs)
+        return job, items, self.config.get("max_concurrency") if limit is None else limit
+
+    def __repr__(self) -> str:
+        return f"RunnableBinding({self.bound!r}, {masked('', self.kwargs)!r})"

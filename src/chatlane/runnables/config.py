@@ -1,0 +1,67 @@
+"""The settings of one call, and how they pass down to the calls within it."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypedDict, cast
+from uuid import UUID
+
+from chatlane.callbacks.manager import Callbacks, Run, join_callbacks
+
+
+class RunnableConfig(TypedDict, total=False):
+    callbacks: Callbacks
+    tags: list[str]
+    metadata: dict[str, Any]
+    run_name: str
+    run_id: UUID | None
+    #: How many items of a batch run at once; 16 by default.
+    max_concurrency: int | None
+    #: The program's own values, passed on untouched.
+    configurable: dict[str, Any]
+    #: Set by a chain: raises for an output that the next step will reject, so that it is not cached.
+    _accept: Callable[[Any], object]
+    #: Set by `with_retry`: the errors that it retries, which a model then must not retry too.
+    _retried: Callable[[BaseException], bool]
+
+
+#: The config of the function or tool that is running, which calls made inside it inherit.
+current: ContextVar[RunnableConfig | None] = ContextVar("chatlane_config", default=None)
+
+_NOT_INHERITED = frozenset({"run_id", "run_name", "_accept"})
+
+
+def resolve_config(config: RunnableConfig | None) -> RunnableConfig:
+    """The config that applies. It may be the caller's own dict, so it is never changed."""
+    if config is not None and not isinstance(config, dict):
+        raise TypeError(f"config is a dict, not {type(config).__name__}")
+    outer = current.get()
+    return (config or {}) if outer is None else {**outer, **(config or {})}
+
+
+def ensure_config(config: RunnableConfig | None = None) -> RunnableConfig:
+    """The config that applies, as a copy with the common keys present."""
+    return {"tags": [], "metadata": {}, "callbacks": None, "configurable": {}, **resolve_config(config)}
+
+
+def merge_configs(*configs: RunnableConfig | None) -> RunnableConfig:
+    """Handlers, tags and metadata add up; for the rest, the last value wins."""
+    merged: dict[str, Any] = {}
+    for config in configs:
+        for key, value in cast(dict[str, Any], config or {}).items():
+            if key == "callbacks":
+                value = join_callbacks(merged.get(key), value)
+            elif key == "tags":
+                value = list(dict.fromkeys([*merged.get(key, ()), *(value or ())]))
+            elif key in ("metadata", "configurable"):
+                value = {**merged.get(key, {}), **(value or {})}
+            merged[key] = value
+    return cast(RunnableConfig, merged)
+
+
+def child_config(config: RunnableConfig, run: Run | None) -> RunnableConfig:
+    if run is None and _NOT_INHERITED.isdisjoint(config):
+        return config
+    child = {key: value for key, value in config.items() if key not in _NOT_INHERITED}
+    if run:
+        child["callbacks"] = run.get_child()
+    return cast(RunnableConfig, child)

@@ -1,0 +1,106 @@
+"""Tools as a request describes them. Every wire translates from OpenAI's form."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from chatlane import _json
+from chatlane._schema import Schema
+from chatlane._schema.dialects import strict as make_strict
+from chatlane.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from chatlane.messages.base import new_id
+
+_DESCRIBES = {"function", "title", "properties", "parameters", "input_schema", "schema", "$ref"}
+_OWN_KEYS = {"type", "name", "description", "parameters", "input_schema", "schema", "strict", "function"}
+
+
+def convert_to_openai_function(function: Any, *, strict: bool | None = None) -> dict[str, Any]:
+    return Schema.of(function).as_function(strict)
+
+
+def convert_to_openai_tool(tool: Any, *, strict: bool | None = None) -> dict[str, Any]:
+    """Any description of a tool, in OpenAI's form. A vendor's built-in tool is returned as it is."""
+    extras = getattr(tool, "extras", None) or {}
+    if isinstance(tool, Mapping):
+        built_in = tool.get("type") not in ("function", "object") if "type" in tool else "name" not in tool
+        if built_in and not tool.keys() & _DESCRIBES:
+            return dict(tool)
+        if "name" in tool or "function" in tool:
+            extras = {key: tool[key] for key in tool.keys() - _OWN_KEYS}  # such as cache_control
+    return {"type": "function", "function": convert_to_openai_function(tool, strict=strict), **extras}
+
+
+def convert_to_json_schema(schema: Any, *, strict: bool | None = None) -> dict[str, Any]:
+    """Any description of a tool or an output, as a JSON Schema with its title."""
+    read = Schema.of(schema)
+    about = {key: value for key, value in (("title", read.name), ("description", read.description)) if value}
+    return about | (make_strict(read.parameters) if strict else _json.clone(read.parameters))
+
+
+def tool_arguments(
+    tools: Sequence[Any],
+    tool_choice: Any = None,
+    *,
+    strict: bool | None = None,
+    parallel_tool_calls: bool | None = None,
+    **kwargs: Any,
+) -> dict[str, Any]:
+    """The call arguments that `bind_tools` binds."""
+    if isinstance(tools, (str, Mapping)) or not hasattr(tools, "__iter__"):
+        raise TypeError(f"bind_tools takes a list of tools, not one {type(tools).__name__}")
+    described = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+    names: set[str] = set()
+    for name in [tool["function"]["name"] for tool in described if "function" in tool]:
+        if name in names:
+            raise ValueError(f"two tools are named {name!r}")
+        if not re.fullmatch(r"[\w.:-]{1,128}", name, re.ASCII):
+            raise ValueError(f"vendors accept only ASCII letters, digits, '_' and '-' in a tool's name, not {name!r}")
+        names.add(name)
+    choice = standard_choice(tool_choice, names)
+    if not described:
+        if choice not in (None, "auto", "none"):
+            raise ValueError(f"tool_choice={tool_choice!r} needs at least one tool")
+        return kwargs
+    if (name := forced_name(choice)) and name not in names:
+        if not any(name in (tool.get("name"), tool.get("type")) for tool in described):
+            raise ValueError(f"tool_choice is {name!r}, but the tools are {sorted(names)}")
+        if any(name == tool.get("type") for tool in described):
+            choice = {"type": name}
+    options = {"tools": described, "tool_choice": choice, "parallel_tool_calls": parallel_tool_calls}
+    return {key: value for key, value in options.items() if value is not None} | kwargs
+
+
+def standard_choice(choice: Any, names: Any = ()) -> Any:
+    """`None`, "auto", "none", "required", OpenAI's form for one tool, or a vendor's own dict."""
+    if isinstance(choice, Mapping):
+        if choice.get("type") in ("tool", "function") and "name" in choice:
+            return {"type": "function", "function": {"name": choice["name"]}}
+        if len(choice) > 1 or choice.get("type") not in ("auto", "any", "none"):
+            return choice
+        choice = choice["type"]
+    if choice is None or isinstance(choice, bool):
+        return "required" if choice else None
+    if not isinstance(choice, str):
+        raise TypeError(f"tool_choice is 'auto', 'none', 'any', 'required' or a tool's name, not {choice!r}")
+    if choice in ("auto", "none", "any", "required") and choice not in names:
+        return "required" if choice == "any" else choice
+    return {"type": "function", "function": {"name": choice}}
+
+
+def forced_name(choice: Any) -> str | None:
+    return choice["function"]["name"] if isinstance(choice, dict) and "function" in choice else None
+
+
+def tool_example_to_messages(
+    input: str, tool_calls: Sequence[Any], tool_outputs: Sequence[str] | None = None, *, ai_response: str | None = None
+) -> list[BaseMessage]:
+    """A few-shot example in which the model calls tools with these Pydantic objects."""
+    calls = [{"name": type(call).__name__, "args": _json.plain(call), "id": new_id()} for call in tool_calls]
+    outputs = tool_outputs or ["The tool was called correctly."] * len(calls)
+    results = [ToolMessage(output, tool_call_id=call["id"]) for call, output in zip(calls, outputs, strict=True)]
+    return [
+        HumanMessage(input),
+        AIMessage("", tool_calls=calls),
+        *results,
+        *([AIMessage(ai_response)] if ai_response else []),
+    ]

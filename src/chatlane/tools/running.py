@@ -1,0 +1,72 @@
+"""Answering every tool call in a reply."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from inspect import isroutine
+from typing import Any
+
+from chatlane._io import ASYNC, IO, SYNC, complete
+from chatlane._schema import Schema, explain
+from chatlane.messages import AIMessage, ToolMessage
+from chatlane.messages.chunks import message_chunk_to_message
+from chatlane.messages.convert import to_message
+from chatlane.runnables.concurrency import run_all
+from chatlane.runnables.config import RunnableConfig, resolve_config
+from chatlane.tools.base import BaseTool, StructuredTool
+
+
+def run_tools(reply: AIMessage, tools: Sequence[Any], config: RunnableConfig | None = None) -> list[ToolMessage]:
+    """Run the reply's calls concurrently, and return a `ToolMessage` for each, in order.
+
+    An unknown tool, bad arguments, an invalid call or a `ToolException` gives a message with
+    `status="error"`, which the model can act on. Any other exception is a bug in the tool, and is raised.
+    """
+    return complete(_run(SYNC, reply, tools, config))
+
+
+async def arun_tools(reply: AIMessage, tools: Sequence[Any], config: RunnableConfig | None = None) -> list[ToolMessage]:
+    return await _run(ASYNC, reply, tools, config)
+
+
+@lru_cache(1024)
+def _from_function(function: Any) -> BaseTool:
+    return StructuredTool.from_function(function, description="")
+
+
+def _runnable(tool: Any) -> Any:
+    if hasattr(tool, "invoke") and not isinstance(tool, type):
+        return tool
+    if isinstance(tool, type) or not callable(tool):
+        raise TypeError(f"run_tools needs tools or functions; {tool!r:.100} only describes one")
+    return (_from_function if isroutine(tool) else _from_function.__wrapped__)(tool)
+
+
+async def _run(io: IO, reply: AIMessage, tools: Sequence[Any], config: RunnableConfig | None) -> list[ToolMessage]:
+    by_name = {tool.name: tool for tool in map(_runnable, tools)}
+    settings: Any = {key: value for key, value in resolve_config(config).items() if key != "run_id"}
+    whole: Any = message_chunk_to_message(to_message(reply))  # partial arguments are never run
+    calls = [*whole.tool_calls, *whole.invalid_tool_calls]
+    if not all(call.get("id") for call in calls):
+        raise ValueError("a tool call has no id, so it cannot be answered")
+
+    async def answer(io: IO, call: Any) -> Any:
+        def failed(text: str) -> ToolMessage:
+            return ToolMessage(f"Error: {text}", tool_call_id=call["id"], name=call["name"], status="error")
+
+        if not isinstance(call["args"], dict):
+            return failed(f"the call was not run. {call.get('error') or 'It is invalid.'}")
+        if (tool := by_name.get(call["name"])) is None:
+            return failed(f"there is no tool named {call['name']!r}. The tools are: {', '.join(by_name)}.")
+        try:
+            if not tool.handle_validation_error:
+                (tool._schema if isinstance(tool, BaseTool) else Schema.of(tool)).validate(call["args"])
+        except ValueError as error:
+            return failed(f"bad arguments for {call['name']}: {explain(error)}")
+        try:
+            return to_message(await io.call(tool.invoke, tool.ainvoke, {**call, "type": "tool_call"}, settings))
+        except Exception as error:
+            if any(kind.__name__ == "ToolException" for kind in type(error).__mro__):  # LangChain's too
+                return failed(str(error))
+            raise
+
+    return await run_all(io, answer, calls, settings.get("max_concurrency"))

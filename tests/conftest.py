@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from chatlane.globals import set_llm_cache
+from tests.support.paths import PATHS
+from tests.support.server import Server
+from tests.support.wires import WIRES
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _clean_slate(monkeypatch):
+    """No test may see the developer's keys, hosts or global cache."""
+    for name in list(os.environ):
+        vendor = name.startswith(("OPENAI_", "AZURE_", "ANTHROPIC_", "GOOGLE_", "OLLAMA_", "LANGSMITH_", "LANGCHAIN_"))
+        if vendor or name.endswith(("_API_KEY", "_BASE_URL")) or name in ("CHATLANE_MODEL", "LC_OUTPUT_VERSION"):
+            monkeypatch.delenv(name)
+    yield
+    set_llm_cache(None)
+
+
+@pytest.fixture
+def server():
+    started = Server()
+    yield started
+    started.close()
+
+
+@pytest.fixture(params=WIRES.values(), ids=WIRES)
+def wire(request):
+    return request.param
+
+
+@pytest.fixture(params=PATHS, ids=lambda path: path.name)
+def call(request):
+    return request.param
+
+
+@pytest.fixture(params=PATHS[2:], ids=lambda path: path.name)
+def stream(request):
+    return request.param
