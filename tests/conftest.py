@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from chatlane.globals import set_llm_cache
 from tests.support.paths import PATHS
+from tests.support.programs import redis_server
 from tests.support.server import Server
 from tests.support.wires import WIRES
 
@@ -43,3 +44,9 @@ def call(request):
 @pytest.fixture(params=PATHS[2:], ids=lambda path: path.name)
 def stream(request):
     return request.param
+
+
+@pytest.fixture
+def redis_url():
+    with redis_server() as url:
+        yield url

@@ -4,14 +4,14 @@ import os
 import sqlite3
 from time import monotonic, sleep
 
-_PATIENCE = 30.0
 
-
-def open_database(path: str, application_id: int, version: int, schema: str) -> sqlite3.Connection:
+def open_database(
+    path: str, application_id: int, version: int, schema: str, patience: float = 30.0
+) -> sqlite3.Connection:
     """Open or create a file that only its owner can read. Another program's file is refused untouched."""
     if not os.path.exists(path):  # closing any descriptor of an open database would drop its locks
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
-    db = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=patience, isolation_level=None, check_same_thread=False)
     try:
         db.execute("BEGIN IMMEDIATE")
         owner, found, tables = db.execute(
@@ -27,7 +27,7 @@ def open_database(path: str, application_id: int, version: int, schema: str) -> 
         elif found > version:
             raise ValueError(f"{path} has format {found}, from a later chatlane; this one reads format {version}")
         db.execute("COMMIT")
-        _use_log(db)
+        _use_log(db, monotonic() + patience)
     except BaseException as error:
         db.close()
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
@@ -36,9 +36,8 @@ def open_database(path: str, application_id: int, version: int, schema: str) -> 
     return db
 
 
-def _use_log(db: sqlite3.Connection) -> None:
+def _use_log(db: sqlite3.Connection, deadline: float) -> None:
     """Switch to the write-ahead log, for which SQLite itself does not wait on other processes."""
-    deadline = monotonic() + _PATIENCE
     while True:
         try:
             db.execute("PRAGMA journal_mode=WAL")

@@ -9,3 +9,8 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 def printable(text: str) -> str:
     """Drop the characters that a terminal would act on. It works on any split of the text."""
     return _UNSAFE.sub("", text)
+
+
+def printable_json(text: str) -> str:
+    """The same for JSON on one line, where those characters can be kept as escapes."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, wraps
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo, ModelPrivateAttr
@@ -53,7 +53,7 @@ def _shadow(cls: Any) -> tuple[type[BaseModel], list[Callable[[Any], Any]]]:
     namespace = {name: default for name, default in cls._defaults.items() if default is not REQUIRED}
     after = []
     for name, member in members.items():
-        member = getattr(member, "__func__", member)
+        member = cast(Any, member.__func__ if type(member) is classmethod else member)
         if type(member).__name__ != "PydanticDescriptorProxy":
             continue
         if isinstance(member.wrapped, classmethod):

@@ -39,7 +39,11 @@ class Path:
         found = self.chunks(runnable, *args, **kwargs)
         if isinstance(found[0], BaseMessageChunk):
             return message_chunk_to_message(reduce(operator.add, found))
-        return reduce(operator.add, found) if hasattr(found[0], "__add__") and not isinstance(found[0], list) else found[-1]
+        return (
+            reduce(operator.add, found)
+            if hasattr(found[0], "__add__") and not isinstance(found[0], list)
+            else found[-1]
+        )
 
 
 PATHS = [Path(name) for name in ("invoke", "ainvoke", "stream", "astream")]

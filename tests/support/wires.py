@@ -34,7 +34,7 @@ def sse(data):
 class Wire:
     """Every reply uses 10 input tokens, 4 of them cached, and 5 output tokens."""
 
-    suffix, options = "", {}  # noqa: RUF012
+    suffix, options = "", {}
     frame = staticmethod(sse)
 
     def model(self, url, **options):
@@ -70,7 +70,12 @@ class Wire:
 
 class Chat(Wire):
     name, cls, suffix = "openai-chat", "ChatOpenAI", "/v1"
-    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15, "prompt_tokens_details": {"cached_tokens": 4}}  # noqa: RUF012
+    usage = {
+        "prompt_tokens": 10,
+        "completion_tokens": 5,
+        "total_tokens": 15,
+        "prompt_tokens_details": {"cached_tokens": 4},
+    }
 
     def _body(self, *choices, **more):
         return {"id": "chatcmpl-1", "created": 1, "model": "demo-1", "choices": list(choices), **more}
@@ -79,8 +84,16 @@ class Chat(Wire):
         return "length" if say.cut else "tool_calls" if say.calls else "stop"
 
     def whole(self, say):
-        calls = [{"id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": args}} for n, (name, args) in enumerate(say.calls)]
-        message = {"role": "assistant", "content": say.text or None, "tool_calls": calls or None, "reasoning_content": say.reasoning or None}
+        calls = [
+            {"id": f"call_{n}", "type": "function", "function": {"name": name, "arguments": args}}
+            for n, (name, args) in enumerate(say.calls)
+        ]
+        message = {
+            "role": "assistant",
+            "content": say.text or None,
+            "tool_calls": calls or None,
+            "reasoning_content": say.reasoning or None,
+        }
         return self._body({"index": 0, "message": message, "finish_reason": self._reason(say)}, usage=self.usage)
 
     def events(self, say):
@@ -88,7 +101,9 @@ class Chat(Wire):
         deltas += [{"reasoning_content": word} for word in words(say.reasoning)]
         deltas += [{"content": word} for word in words(say.text)]
         for n, (name, args) in enumerate(say.calls):
-            deltas.append({"tool_calls": [{"index": n, "id": f"call_{n}", "function": {"name": name, "arguments": ""}}]})
+            deltas.append(
+                {"tool_calls": [{"index": n, "id": f"call_{n}", "function": {"name": name, "arguments": ""}}]}
+            )
             deltas += [{"tool_calls": [{"index": n, "function": {"arguments": word}}]} for word in words(args)]
         yield from (self._body({"index": 0, "delta": delta}) for delta in deltas)
         yield self._body({"index": 0, "delta": {}, "finish_reason": self._reason(say)})
@@ -104,11 +119,20 @@ class Responses(Wire):
 
     def whole(self, say):
         summary = [{"type": "summary_text", "text": say.reasoning}]
-        output = [{"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "SIGNED"}] * bool(say.reasoning)
+        output = [{"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "SIGNED"}] * bool(
+            say.reasoning
+        )
         part = {"type": "output_text", "text": say.text, "annotations": []}
         output += [{"type": "message", "id": "msg_1", "role": "assistant", "content": [part]}] * bool(say.text)
-        output += [{"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": name, "arguments": args} for n, (name, args) in enumerate(say.calls)]
-        end = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}} if say.cut else {"status": "completed"}
+        output += [
+            {"type": "function_call", "id": f"fc_{n}", "call_id": f"call_{n}", "name": name, "arguments": args}
+            for n, (name, args) in enumerate(say.calls)
+        ]
+        end = (
+            {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+            if say.cut
+            else {"status": "completed"}
+        )
         usage = {"input_tokens": 10, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 4}}
         return {"id": "resp_1", "model": "demo-1", "output": output, "usage": usage, **end}
 
@@ -144,10 +168,20 @@ class Anthropic(Wire):
     def whole(self, say):
         content = [{"type": "thinking", "thinking": say.reasoning, "signature": "SIGNED"}] * bool(say.reasoning)
         content += [{"type": "text", "text": say.text}] * bool(say.text)
-        content += [{"type": "tool_use", "id": f"call_{n}", "name": name, "input": parsed(args)} for n, (name, args) in enumerate(say.calls)]
+        content += [
+            {"type": "tool_use", "id": f"call_{n}", "name": name, "input": parsed(args)}
+            for n, (name, args) in enumerate(say.calls)
+        ]
         reason = "max_tokens" if say.cut else "tool_use" if say.calls else "end_turn"
         usage = {"input_tokens": 6, "cache_read_input_tokens": 4, "output_tokens": 5}
-        return {"type": "message", "id": "msg_1", "model": "demo-1", "content": content, "stop_reason": reason, "usage": usage}
+        return {
+            "type": "message",
+            "id": "msg_1",
+            "model": "demo-1",
+            "content": content,
+            "stop_reason": reason,
+            "usage": usage,
+        }
 
     def events(self, say):
         whole, calls = self.whole(say), iter(say.calls)
@@ -155,9 +189,15 @@ class Anthropic(Wire):
         for n, block in enumerate(whole["content"]):
             kind = block["type"]
             if kind == "tool_use":
-                head, deltas = {**block, "input": {}}, [{"type": "input_json_delta", "partial_json": word} for word in words(next(calls)[1])]
+                head, deltas = (
+                    {**block, "input": {}},
+                    [{"type": "input_json_delta", "partial_json": word} for word in words(next(calls)[1])],
+                )
             else:
-                head, deltas = {"type": kind, kind: ""}, [{"type": f"{kind}_delta", kind: word} for word in words(block[kind])]
+                head, deltas = (
+                    {"type": kind, kind: ""},
+                    [{"type": f"{kind}_delta", kind: word} for word in words(block[kind])],
+                )
                 deltas += [{"type": "signature_delta", "signature": "SIGNED"}] * (kind == "thinking")
             yield {"type": "content_block_start", "index": n, "content_block": head}
             yield from ({"type": "content_block_delta", "index": n, "delta": delta} for delta in deltas)
@@ -184,14 +224,18 @@ class Gemini(Wire):
         return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "demo-1", "responseId": "r1"}
 
     def _parts(self, say, split):
-        parts = [{"text": word, "thought": True} for word in split(say.reasoning)] + [{"text": word} for word in split(say.text)]
+        parts = [{"text": word, "thought": True} for word in split(say.reasoning)] + [
+            {"text": word} for word in split(say.text)
+        ]
         for n, (name, args) in enumerate(say.calls):
             signed = {"thoughtSignature": "U0lHTkVE"} if say.reasoning and not n else {}
             parts.append({"functionCall": {"id": f"call_{n}", "name": name, "args": parsed(args)}, **signed})
         return parts
 
     def whole(self, say):
-        return self._body(self._parts(say, lambda text: [text] * bool(text)), finishReason="MAX_TOKENS" if say.cut else "STOP")
+        return self._body(
+            self._parts(say, lambda text: [text] * bool(text)), finishReason="MAX_TOKENS" if say.cut else "STOP"
+        )
 
     def events(self, say):
         yield from (self._body([part]) for part in self._parts(say, words))
@@ -209,7 +253,10 @@ class Ollama(Wire):
         return json.dumps(data, ensure_ascii=False).encode() + b"\n"
 
     def _calls(self, say):
-        return [{"id": f"call_{n}", "function": {"name": name, "arguments": parsed(args)}} for n, (name, args) in enumerate(say.calls)]
+        return [
+            {"id": f"call_{n}", "function": {"name": name, "arguments": parsed(args)}}
+            for n, (name, args) in enumerate(say.calls)
+        ]
 
     def whole(self, say):
         message = {"role": "assistant", "content": say.text, "thinking": say.reasoning, "tool_calls": self._calls(say)}

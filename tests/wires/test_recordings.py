@@ -55,9 +55,12 @@ def mismatch(expect, ask):
         "reasoning": "".join(block["reasoning"] for block in reply.content_blocks if block["type"] == "reasoning"),
         "usage": {key: value for key, value in usage.items() if key.endswith("_tokens")},
         "invalid_tool_calls": len(reply.invalid_tool_calls),
-        "tool_calls": [{key: call[key] for key in want} for call, want in zip(calls, wanted, strict=False)] + calls[len(wanted) :],
+        "tool_calls": [{key: call[key] for key in want} for call, want in zip(calls, wanted, strict=False)]
+        + calls[len(wanted) :],
     }
-    return {key: (found.get(key), value) for key, value in expect.items() if key != "oracle" and found.get(key) != value}
+    return {
+        key: (found.get(key), value) for key, value in expect.items() if key != "oracle" and found.get(key) != value
+    }
 
 
 @pytest.mark.parametrize("split", [False, True], ids=["whole", "split"])
@@ -88,8 +91,15 @@ def opaque(data, found=None):
             key = str(key).replace("_", "").lower()
             if key == "thoughtsignature":  # SDKs rewrite these in URL-safe base64
                 value = value.replace("-", "+").replace("_", "/")
-            signed = key in ("signature", "thoughtsignature", "encryptedcontent", "reasoningcontent", "thinking")
-            named = key in ("toolcallid", "tooluseid", "callid") or (key == "id" and value.startswith("rs_"))
+            if key in ("reasoning", "reasoningcontent") or (key, data.__class__ is dict and data.get("type")) == (
+                "text",
+                "reasoning.text",
+            ):
+                key = "thinking"  # a host takes its reasoning back under any of these names
+            signed = key in ("signature", "thoughtsignature", "encryptedcontent", "thinking")
+            # Some clients name a call by its item's id, where the protocol asks for its call_id.
+            named = key in ("toolcallid", "tooluseid", "callid") and not value.startswith(("fc_", "tsc_"))
+            named |= key == "id" and value.startswith("rs_")
             if signed or named or (key == "data" and data.get("type") in ("redacted_thinking", "reasoning.encrypted")):
                 found.add((key, value))
         else:
@@ -106,9 +116,14 @@ def test_what_goes_back_is_what_the_vendor_accepted(server, wire):
             continue
         replay(server, line)
         reply = PATHS[2 * line["stream"]](model, "hi")
+        if "</think>" in reply.text:  # it goes back inside the text, as it came
+            continue
         results = [ToolMessage("ok", tool_call_id=call["id"]) for call in reply.tool_calls]
         server.answer(wire.says())
-        model.invoke(["hi", reply, *(results or [HumanMessage("go on")])], store=line["request"].get("store", True) if wire.name == "openai-responses" else None)
+        model.invoke(
+            ["hi", reply, *(results or [HumanMessage("go on")])],
+            store=line["request"].get("store", True) if wire.name == "openai-responses" else None,
+        )
         # Only what this reply brought: the other client made up ids of its own where the vendor gave none.
         said = json.dumps([reply.model_dump(), line["body"]], ensure_ascii=False)
         accepted = opaque(following["request"]) - opaque(line["request"])

@@ -15,6 +15,7 @@ from typing import Any
 
 from chatlane._transport.base import Target, silence
 from chatlane._transport.curl import Multi, PortablePoll, Transfer
+from chatlane._transport.sharing import Sharing
 from chatlane.exceptions import ModelError
 
 _CONNECTIONS = 1024
@@ -29,6 +30,7 @@ class _Hub(Multi):
         self.sweep_at = self._timer_at = inf
         self._timer: asyncio.TimerHandle | None = None
         self._nudged = False
+        self.sharing = Sharing(self)
         try:
             loop.add_reader(self.poller.fileno(), self._work)
             self._ticks = False
@@ -86,6 +88,8 @@ class _Hub(Multi):
     def _wake(self) -> None:
         self._timer_at = inf
         self._work(True)
+        if self.usable and self.sharing.unsettled:
+            self.sharing.review()
         if self.usable and (now := monotonic()) >= self.sweep_at:
             waiting: list[Any] = list(self.transfers.values())
             soonest = min([transfer.check(now) for transfer in waiting], default=inf)
@@ -114,6 +118,7 @@ class AwaitingTransfer(Transfer):
         self._waiter: asyncio.Future[None] | None = None
         self._deadline = inf
         super().__init__(_hub(), target, body, timeout)
+        self._multi.sharing.prepare(self._easy, target.url)
         self._multi.nudge()
 
     def _write(self, data: bytes) -> int | None:
@@ -126,6 +131,8 @@ class AwaitingTransfer(Transfer):
             waiter.set_result(None)
 
     def end(self, error: ModelError | None) -> None:
+        if self._easy is not None and self._multi.sharing.unsettled and self._multi.usable:
+            self._multi.sharing.learn(self._easy, self._target.url)
         Transfer.end(self, error)
         if self._waiter is not None and self._multi.usable and not self._multi.loop.is_closed():
             self._wake()

@@ -73,9 +73,7 @@ def _aim(easy: pycurl.Curl, target: Target) -> None:
         easy.unsetopt(pycurl.PROXY)
     else:
         easy.setopt(pycurl.PROXY, target.proxy)
-    secure = target.url.startswith("https:")
-    easy.setopt(pycurl.PIPEWAIT, secure)
-    if secure or (target.proxy or "").startswith("https:"):
+    if target.url.startswith("https:") or (target.proxy or "").startswith("https:"):
         if not (bundle := os.environ.get("SSL_CERT_FILE")):
             import certifi
 

@@ -1,2 +1,34 @@
-def main() -> int:
-    return 0
+"""The `chatlane` command. An error is one line on standard error, and a status other than 0."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from chatlane._terminal import printable
+from chatlane.cli.arguments import parse
+from chatlane.exceptions import ChatlaneError
+
+
+def one_line(error: BaseException) -> str:
+    text = error.args[0] if isinstance(error, KeyError) else error
+    return " ".join(printable(str(text)).split()) or type(error).__name__
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0, 1 if a model failed, 2 for bad input, or 130 after Ctrl-C."""
+    args = parse(sys.argv[1:] if argv is None else argv)
+    if reconfigure := getattr(sys.stdout, "reconfigure", None):
+        reconfigure(encoding="utf-8", errors="replace")
+    try:
+        status: int = import_module(f"chatlane.cli.{args.command}").run(args)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as with `| head`; without this, Python complains again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ChatlaneError, ValueError, TypeError, LookupError, OSError, ImportError) as error:
+        print(f"chatlane: {one_line(error)}", file=sys.stderr)
+        return 1 if isinstance(error, ChatlaneError) else 2

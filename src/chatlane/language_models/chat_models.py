@@ -305,9 +305,9 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
         `include_raw` returns `{"raw", "parsed", "parsing_error"}` instead. `retries` shows the model its
         mistake and asks again, that many times.
         """
-        from chatlane.language_models.structured import structured
+        from chatlane.language_models.structured import ask_and_parse, structured
 
-        return structured(self, schema, method, include_raw, strict, retries, kwargs)
+        return structured(*ask_and_parse(self, schema, method, strict, kwargs), include_raw, retries)
 
     def _can_force(self) -> bool:
         """Whether a tool call can be forced."""

@@ -71,7 +71,8 @@ class _Fake(BaseChatModel):
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        time.sleep(self.sleep or 0)
+        if self.sleep:
+            time.sleep(self.sleep)
         return ChatResult([ChatGeneration(self._reply(messages, stop, kwargs))])
 
     def _stream(
@@ -91,7 +92,8 @@ class _Fake(BaseChatModel):
         if chunks:
             last = chunks.pop() + last
         for number, chunk in enumerate([*chunks, last]):
-            time.sleep(self.sleep or 0)
+            if self.sleep:
+                time.sleep(self.sleep)
             if number == self.error_on_chunk_number:
                 raise FakeListChatModelError
             yield ChatGenerationChunk(chunk)

@@ -4,7 +4,9 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing, closing
 
 from chatlane.messages import AIMessage, AIMessageChunk, BaseMessage
-from chatlane.messages.blocks import standard_blocks
+from chatlane.messages._merge import Parts
+from chatlane.messages.blocks import ContentBlock, standard_blocks
+from chatlane.messages.parts import parse_calls
 
 _MOVED = ("reasoning_content", "refusal", "annotations")
 
@@ -26,10 +28,17 @@ class _Stream:
         self._kind: str | None = None
         self._index: object = None
         self._count = 0
+        self._pieces = Parts()
+        #: The index of the block that marks each call's place.
+        self._places: dict[object, object] = {}
 
     def convert(self, chunk: AIMessageChunk) -> AIMessageChunk:
-        bare = AIMessage(chunk.content, additional_kwargs={key: chunk.additional_kwargs.get(key) for key in _MOVED})
-        blocks = bare.content_blocks if isinstance(chunk.content, str) else standard_blocks(chunk.content)
+        if isinstance(chunk.content, str):
+            blocks = AIMessage(
+                chunk.content, additional_kwargs={key: chunk.additional_kwargs.get(key) for key in _MOVED}
+            ).content_blocks
+        else:
+            blocks = standard_blocks(chunk.content)
         for block in blocks:
             if "index" in block:
                 self._index = block["index"]
@@ -38,9 +47,17 @@ class _Stream:
                 self._count += 1
                 self._index = 0 if first_text else f"lc_{self._count}"
             block["index"], self._kind = self._index, block["type"]
-        chunk.content = [*blocks]
+            if block["type"] == "tool_call":  # it only holds a place until the call is whole
+                block.pop("name", None), block.pop("args", None)
+                self._places.setdefault(block.get("id"), self._index)
+        self._pieces.add(chunk.tool_call_chunks)
+        chunk.content = [*blocks, *(self._calls(chunk) if chunk.chunk_position else ())]
         _mark(chunk)
         return chunk
+
+    def _calls(self, last: AIMessageChunk) -> list[ContentBlock]:
+        calls, invalid = parse_calls(self._pieces.result(), last.response_metadata.get("finish_reason"))
+        return [{**call, "index": self._places.get(call["id"])} for call in (*calls, *invalid)]
 
 
 def standard_stream(chunks: Generator[AIMessageChunk, None, None]) -> Generator[AIMessageChunk, None, None]:

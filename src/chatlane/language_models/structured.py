@@ -18,19 +18,12 @@ from chatlane.runnables.sequence import RunnableSequence
 from chatlane.runnables.step import Step
 
 
-def structured(
-    model: BaseChatModel,
-    source: Any,
-    method: Method | None,
-    include_raw: bool,
-    strict: bool | None,
-    retries: int,
-    kwargs: dict[str, Any],
-) -> Runnable[Any, Any]:
+def ask_and_parse(
+    model: BaseChatModel, source: Any, method: Method | None, strict: bool | None, kwargs: dict[str, Any]
+) -> tuple[Runnable[Any, AIMessage], BaseOutputParser[Any], frozenset[str]]:
+    """The model as it must be asked, the parser of its reply, and the call arguments that do the asking."""
     if method is not None and method not in get_args(Method):
         raise ValueError(f"method is one of {', '.join(get_args(Method))}; not {method!r}")
-    if retries < 0:
-        raise ValueError(f"retries cannot be negative, but is {retries}")
     if source is None and method != "json_mode":
         raise ValueError("with_structured_output needs a schema, unless method='json_mode'")
     schema = None if source is None else Schema.of(source, "output")
@@ -53,6 +46,18 @@ def structured(
         named = {"title": schema.name, **source} if isinstance(source, dict) and "properties" in source else source
         bound, parser = model.bind_tools([named], **kwargs), SchemaToolParser(schema=schema)
         claims = frozenset({"tools", "tool_choice"})
+    return bound, parser, claims
+
+
+def structured(
+    bound: Runnable[Any, AIMessage],
+    parser: BaseOutputParser[Any],
+    claims: frozenset[str],
+    include_raw: bool,
+    retries: int,
+) -> Runnable[Any, Any]:
+    if retries < 0:
+        raise ValueError(f"retries cannot be negative, but is {retries}")
     made = _Guarded(bound, parser, include_raw, retries) if include_raw or retries else _Piped(bound, parser)
     made.claims = claims
     return made

@@ -22,22 +22,29 @@ class Merge(dict[str, Any]):
             held: Any = self.get(key)
             kind = type(held)
             if isinstance(value, str):
-                if kind is _Fragments:
+                if kind is _Fragments and join_text:
                     held.append(value)
                 elif join_text and key not in _LABELS:
                     self[key] = _Fragments((value,))
                 elif value or held is None:
                     self[key] = value
-            elif isinstance(value, dict):
-                if kind is not Merge:
-                    held = self[key] = Merge()
-                held.add(value, join_text=join_text)
-            elif isinstance(value, list):
-                if kind is not Parts:
-                    held = self[key] = Parts()
-                held.add(value)
+            elif isinstance(value, (dict, list)):
+                if not held:  # a value that comes once stays exactly as it came
+                    self[key] = clone(value)
+                elif isinstance(value, dict):
+                    self._joining(key, Merge, dict).add(value, join_text=join_text)
+                else:
+                    self._joining(key, Parts, list).add(value)
             elif value is not None or held is None:
                 self[key] = value
+
+    def _joining(self, key: str, kind: Any, plain: type) -> Any:
+        held = self[key]
+        if type(held) is not kind:
+            self[key] = kind()
+            if type(held) is plain:
+                self[key].add(held)
+        return self[key]
 
     def result(self) -> dict[str, Any]:
         return {key: _result(value) for key, value in self.items()}

@@ -110,7 +110,7 @@ def parse_calls(
         if error is None:
             try:
                 args = _arguments(text, ended)
-                if not args and piece is pieces[-1] and finish_reason in CUT:
+                if piece is pieces[-1] and finish_reason in CUT and not text.strip():
                     raise ValueError("The reply was cut before the arguments.")
                 if ended and not name:
                     raise ValueError("The call names no tool.")

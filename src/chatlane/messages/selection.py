@@ -162,8 +162,8 @@ def trim_messages(
 
     number = _most(len(rest), lambda n: count(system + take(rest, n)) <= max_tokens)
     kept = take(rest, number)
-    if allow_partial and number < len(rest):
-        border = rest[-number - 1 if last else number]
+    border = rest[-number - 1 if last else number] if allow_partial and number < len(rest) else None
+    if border and not (isinstance(border, ToolMessage) or getattr(border, "tool_calls", None)):
         split = getattr(text_splitter, "split_text", text_splitter) or partial(str.splitlines, keepends=True)
         parts = split(border.content) if isinstance(border.content, str) else border.content
 
@@ -198,6 +198,8 @@ def _whole_exchanges(kept: list[BaseMessage], original: list[BaseMessage]) -> li
             callers |= {call["id"]: exchanges[-1] for call in (*message.tool_calls, *message.invalid_tool_calls)}
         elif isinstance(message, ToolMessage) and message.tool_call_id in callers:
             callers[message.tool_call_id].append(message)
-    present = {message.id for message in kept if isinstance(message, AIMessage | ToolMessage)}
-    broken = {m.id for exchange in exchanges if any(m.id not in present for m in exchange) for m in exchange}
-    return [message for message in kept if message._id not in broken]
+    present = set(map(id, kept))
+    broken = {
+        id(message) for exchange in exchanges if not present.issuperset(map(id, exchange)) for message in exchange
+    }
+    return [message for message in kept if id(message) not in broken]

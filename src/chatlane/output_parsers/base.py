@@ -12,7 +12,7 @@ from chatlane.messages.convert import to_message
 from chatlane.messages.parts import CUT
 from chatlane.outputs import ChatGeneration, Generation
 from chatlane.runnables import RunnableConfig, RunnableSerializable
-from chatlane.runnables.gathering import gather
+from chatlane.runnables.gathering import Snapshot, gather
 from chatlane.runnables.step import Step
 
 T = TypeVar("T")
@@ -100,7 +100,9 @@ class Reading:
 
     def finish(self) -> Sequence[Any]:
         value = self.result()
-        return () if value is not None and value == self._shown else (value,)
+        if value is not None and value == self._shown:
+            return ()
+        return (Snapshot(value) if isinstance(value, list) and self._shown is not None else value,)
 
 
 def refuse_unfinished(message: BaseMessage) -> None:

@@ -14,7 +14,7 @@ from chatlane.outputs import ChatGenerationChunk, ChatResult
 from chatlane.providers.endpoint import split_url
 from chatlane.providers.history import Recipient
 from chatlane.providers.http_model import HttpModel, Request
-from chatlane.providers.profiles import known_profile
+from chatlane.providers.profiles import profile_at
 from chatlane.providers.wire import Data
 from chatlane.runnables import Runnable
 
@@ -44,8 +44,7 @@ class HttpChatModel(HttpModel, BaseChatModel):
             self._choose_profile()
 
     def _known_profile(self) -> ModelProfile:
-        host = self._place[0]
-        return {**(host.profile or {}), **known_profile("openai" if host.name == "azure" else host.name, self.model)}
+        return profile_at(self._place[0], self.model)
 
     def _choose_profile(self) -> None:
         vars(self)["profile"] = {**self._known_profile(), **(self._own_profile or {})} or None

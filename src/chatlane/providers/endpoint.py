@@ -9,6 +9,8 @@ from chatlane._io import IO
 from chatlane._secrets import is_secret_name, public_url, redact
 from chatlane._transport import Response, Target
 
+_PUBLIC_HEADERS = ("content-type", "user-agent", "anthropic-version", "anthropic-beta")
+
 
 def split_url(url: str) -> tuple[str, str]:
     """The host's name, and the name with its port."""
@@ -83,7 +85,7 @@ class Endpoint:
         ]
         secrets += [value for name, value in parse_qsl(self._query) if is_secret_name(name)]
         for name, value in self._headers.items():
-            if is_secret_name(name):
+            if is_secret_name(name) or (name not in _PUBLIC_HEADERS and len(value) >= 8):
                 secrets.append(value.rpartition(" ")[2])
         for login in re.findall(r"(?:^|//|\s)([^/\s]*)@", f"{self._base} {self._proxy}"):
             password = login.rpartition(":")[2]

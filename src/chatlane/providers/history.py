@@ -96,7 +96,7 @@ class Recipient:
                 arranged.append(message)
         if waiting:
             raise InvalidInputError(
-                f"The tool call {', '.join(map(repr, waiting))} has no result. Add a ToolMessage with that tool_call_id."
+                f"The tool call {', '.join(map(repr, waiting))} has no result. Add a ToolMessage for it."
             )
         return arranged
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from chatlane import _json
 from chatlane.language_models.profiles import ModelProfile
+from chatlane.providers.hosts import Host
 
 
 @cache
@@ -16,7 +17,7 @@ def _rules() -> Any:
 
 
 @lru_cache(256)
-def known_profile(provider: str, model: str) -> ModelProfile:
+def _known(provider: str, model: str) -> ModelProfile:
     """The union of the rules whose pattern matches the whole name, less a date. Later rules win."""
     name = re.sub(r"-(latest|[0-9-]{8,10})$", "", model.removeprefix("models/")) if model else ""
     profile: Any = {}
@@ -26,3 +27,8 @@ def known_profile(provider: str, model: str) -> ModelProfile:
             profile |= rule["profile"]
     known: ModelProfile = profile
     return known
+
+
+def profile_at(host: Host, model: str) -> ModelProfile:
+    """What holds for all of a host's models, and for this one."""
+    return {**(host.profile or {}), **_known("openai" if host.name == "azure" else host.name, model)}

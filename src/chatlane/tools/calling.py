@@ -48,11 +48,12 @@ def tool_arguments(
     """The call arguments that `bind_tools` binds."""
     if isinstance(tools, (str, Mapping)) or not hasattr(tools, "__iter__"):
         raise TypeError(f"bind_tools takes a list of tools, not one {type(tools).__name__}")
-    described = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+    converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
+    described = list({_json.encode(tool): tool for tool in converted}.values())
     names: set[str] = set()
     for name in [tool["function"]["name"] for tool in described if "function" in tool]:
         if name in names:
-            raise ValueError(f"two tools are named {name!r}")
+            raise ValueError(f"two different tools are named {name!r}")
         if not re.fullmatch(r"[\w.:-]{1,128}", name, re.ASCII):
             raise ValueError(f"vendors accept only ASCII letters, digits, '_' and '-' in a tool's name, not {name!r}")
         names.add(name)

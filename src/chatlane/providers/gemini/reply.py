@@ -90,7 +90,7 @@ class ContentDecoder(Decoder):
                 draft.open, draft.blocks = "text", draft.blocks or 1
                 return AIMessageChunk(words, self.id)
             return AIMessageChunk([draft.block(kind, signature, **{kind: words})], self.id)
-        if call := part.get("functionCall"):
+        if (call := part.pop("functionCall", None)) is not None:
             id, name = self.call_id(call.get("id")), text(call.get("name"))
             piece = tool_call_chunk(name=name, args=_json.dumps(call.get("args")), id=id, index=draft.calls)
             draft.calls += 1
@@ -110,8 +110,10 @@ class ContentDecoder(Decoder):
         self.id = self.id or body.response_id
         if body.model_version:
             self.about["model_name"] = body.model_version
-        if body.usage_metadata:
-            self._raw_usage |= body.usage_metadata
+        if body.usage_metadata and (
+            not self._raw_usage or "totalTokenCount" in body.usage_metadata or "promptTokenCount" in body.usage_metadata
+        ):
+            self._raw_usage = body.usage_metadata
         if body.prompt_feedback:
             self.about["prompt_feedback"] = body.prompt_feedback
             if body.prompt_feedback.get("blockReason") and not body.candidates:

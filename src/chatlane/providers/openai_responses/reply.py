@@ -128,8 +128,8 @@ class ResponsesDecoder(Decoder):
             calls = [tool_call_chunk(args="" if item.streamed else args, index=place)]
             if whole.get("status") == "incomplete":
                 calls[0]["error"] = "The reply was cut in the middle of this call."
-        elif kind == "reasoning" and not item.streamed:
-            rest["reasoning"] = standard_blocks([whole])[0]["reasoning"]
+        elif kind == "reasoning":
+            rest["reasoning"] = "" if item.streamed else standard_blocks([whole])[0]["reasoning"]
         return [*chunks, self._chunk([{**rest, "index": item.blocks[0]}], calls)]
 
     def _close_message(self, item: _Item) -> list[ChatGenerationChunk]:

@@ -1,0 +1,5 @@
+import sys
+
+from chatlane.cli import main
+
+sys.exit(main())

@@ -1,0 +1,169 @@
+"""A chatlane model as a LangChain model, for LangGraph and `create_agent` (extra `langchain`)."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from chatlane._imports import require
+from chatlane._io import aclose, close
+from chatlane._secrets import masked
+from chatlane.exceptions import OutputParserException
+from chatlane.language_models import BaseChatModel
+from chatlane.language_models.structured import ask_and_parse
+from chatlane.messages import AIMessage, AIMessageChunk
+from chatlane.messages.chunks import Accumulator, message_to_chunk
+from chatlane.runnables import Runnable
+from chatlane.runnables.binding import Wrapper
+from chatlane.tools import convert_to_json_schema
+from chatlane.tools.calling import tool_arguments
+
+require("langchain_core", "langchain")
+
+from langchain_core import language_models, messages, outputs, runnables  # noqa: E402  # after the check above
+
+__all__ = ["ChatlaneModel", "as_langchain"]
+
+
+def _their_message(message: AIMessage) -> messages.AIMessage:
+    # Graphs keep messages by id, and some hosts repeat theirs, so LangChain is left to give one.
+    return messages.AIMessage(**message.model_dump(exclude=("id",)))
+
+
+class _TheirStream:
+    """Our chunks in the form that LangChain's `+` joins rightly."""
+
+    def __init__(self) -> None:
+        self._total = Accumulator()
+        self._text_index: object = None
+
+    def convert(self, chunk: AIMessageChunk) -> outputs.ChatGenerationChunk:
+        self._total.add(*chunk._piece())
+        content = chunk.content
+        if isinstance(content, str) and content and self._text_index is not None:
+            content = [{"type": "text", "text": content, "index": self._text_index}]
+        for block in content if isinstance(content, list) else ():
+            if isinstance(block, dict) and block.get("type") == "text":
+                self._text_index = block.get("index")
+        shared = chunk.model_dump(
+            include=("additional_kwargs", "response_metadata", "usage_metadata", "chunk_position")
+        )
+        calls = self._calls() if chunk.chunk_position else []
+        return outputs.ChatGenerationChunk(
+            message=messages.AIMessageChunk(content=content, tool_call_chunks=calls, **shared)
+        )
+
+    def _calls(self) -> list[Any]:
+        # LangChain completes cut arguments into a valid call. So calls go out whole, with the last chunk,
+        # and the arguments of an invalid one are marked so that they cannot be read as JSON.
+        pieces = message_to_chunk(self._total.message()).tool_call_chunks
+        return [
+            {
+                "name": p["name"],
+                "id": p["id"],
+                "index": p["index"],
+                "args": f"(invalid) {p['args']}" if "error" in p else p["args"],
+            }
+            for p in pieces
+        ]
+
+
+def _arguments(stop: list[str] | None, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {"stop": stop, **{name: value for name, value in kwargs.items() if not name.startswith("ls_")}}
+
+
+class ChatlaneModel(language_models.BaseChatModel):
+    """What `as_langchain` returns."""
+
+    #: A chatlane chat model, or one wrapped by `bind`, `with_retry` or `with_fallbacks`.
+    inner: Any
+
+    @property
+    def _core(self) -> BaseChatModel:
+        model = self.inner
+        while isinstance(model, Wrapper):
+            model = model.bound
+        if not isinstance(model, BaseChatModel):
+            raise TypeError(f"as_langchain takes a chatlane chat model, not {type(model).__name__}")
+        return model
+
+    @property
+    def _llm_type(self) -> str:
+        return self._core._llm_type
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {**self._core.asdict(), **masked("", getattr(self.inner, "kwargs", {}))}
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
+        params = self._identifying_params | kwargs
+        named = {"model_name": params.get("model") or self._core.get_name(), "stop": stop or params.get("stop")}
+        named |= {name: params.get(name) for name in ("temperature", "max_tokens")}
+        shown = {f"ls_{name}": value for name, value in named.items() if value is not None}
+        return {"ls_provider": self._llm_type.removesuffix("-chat"), "ls_model_type": "chat", **shown}
+
+    def _generate(self, messages: Any, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any) -> Any:
+        reply = self.inner.invoke(messages, **_arguments(stop, kwargs))
+        return outputs.ChatResult(generations=[outputs.ChatGeneration(message=_their_message(reply))])
+
+    async def _agenerate(
+        self, messages: Any, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> Any:
+        reply = await self.inner.ainvoke(messages, **_arguments(stop, kwargs))
+        return outputs.ChatResult(generations=[outputs.ChatGeneration(message=_their_message(reply))])
+
+    def _stream(
+        self, messages: Any, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[outputs.ChatGenerationChunk]:
+        chunks = self.inner.stream(messages, **_arguments(stop, kwargs))
+        try:
+            yield from map(_TheirStream().convert, chunks)
+        finally:
+            close(chunks)
+
+    async def _astream(
+        self, messages: Any, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[outputs.ChatGenerationChunk]:
+        chunks, convert = self.inner.astream(messages, **_arguments(stop, kwargs)), _TheirStream().convert
+        try:
+            async for chunk in chunks:
+                yield convert(chunk)
+        finally:
+            await aclose(chunks)
+
+    def bind_tools(self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any) -> Any:
+        return self.bind(**tool_arguments(tools, tool_choice, **kwargs))
+
+    def with_structured_output(
+        self,
+        schema: Any = None,
+        *,
+        include_raw: bool = False,
+        method: Any = None,
+        strict: bool | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        bound, parser, _ = ask_and_parse(self._core, schema, method, strict, kwargs)
+        traced = {
+            "kwargs": {"method": method},
+            "schema": schema if isinstance(schema, dict | None) else convert_to_json_schema(schema),
+        }
+
+        def parse(reply: messages.AIMessage) -> Any:
+            try:
+                parsed, problem = parser.invoke(reply), None
+            except OutputParserException as error:
+                if not include_raw:
+                    raise
+                parsed, problem = None, error
+            return {"raw": reply, "parsed": parsed, "parsing_error": problem} if include_raw else parsed
+
+        asked = self.bind(**getattr(bound, "kwargs", {}), ls_structured_output_format=traced)
+        return asked | runnables.RunnableLambda(parse)
+
+
+def as_langchain(model: Runnable[Any, AIMessage]) -> ChatlaneModel:
+    """A real LangChain `BaseChatModel` that sends its calls through `model`."""
+    adapter = ChatlaneModel(inner=model)
+    if profile := adapter._core.profile:
+        known = language_models.ModelProfile.__annotations__
+        adapter.profile = {key: value for key, value in profile.items() if key in known}  # type: ignore[assignment]  # same keys
+    return adapter

@@ -1,0 +1,173 @@
+"""Spans and metrics by OpenTelemetry's GenAI conventions (extra `otel`)."""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+from uuid import UUID
+
+from chatlane import _json
+from chatlane._imports import require
+from chatlane.callbacks import BaseCallbackHandler, RetryState
+from chatlane.messages import BaseMessage, HumanMessage, ToolMessage
+from chatlane.messages.openai_form import role_of
+from chatlane.outputs import LLMResult
+
+__all__ = ["OpenTelemetryCallbackHandler"]
+
+_PROVIDERS = {"google_genai": "gcp.gemini", "azure": "azure.ai.openai", "mistral": "mistral_ai", "xai": "x_ai"}
+_SETTINGS = ("temperature", "top_p", "top_k", "max_tokens", "seed", "frequency_penalty", "presence_penalty")
+#: The attributes that metrics carry too.
+_DIMENSIONS = ("gen_ai.operation.name", "gen_ai.provider.name", "gen_ai.request.model", "server.address", "server.port")
+_as_json = _json.encoder(str)
+
+
+class _Open(NamedTuple):
+    span: Any
+    began: float
+    dimensions: dict[str, Any]
+
+
+def _described(message: BaseMessage) -> dict[str, Any]:
+    if isinstance(message, ToolMessage):
+        return {
+            "role": "tool",
+            "parts": [{"type": "tool_call_response", "id": message.tool_call_id, "response": message.text}],
+        }
+    parts = []
+    for block in message.content_blocks:
+        part = {"type": block["type"]}  # of media, only its kind
+        if block["type"] == "tool_call":
+            part |= {"id": block["id"], "name": block["name"], "arguments": block["args"]}
+        elif block["type"] in ("text", "reasoning"):
+            part["content"] = block[block["type"]]
+        parts.append(part)
+    finish = message.response_metadata.get("finish_reason")
+    return {"role": role_of(message), "parts": parts, **({"finish_reason": finish.removesuffix("s")} if finish else {})}
+
+
+class OpenTelemetryCallbackHandler(BaseCallbackHandler):
+    """A span for each model call, tool call and chain step, and histograms of duration and tokens.
+
+    Prompts, replies, tool arguments and errors' texts, which can quote them, need `capture_content=True`.
+    """
+
+    def __init__(
+        self, *, tracer_provider: Any = None, meter_provider: Any = None, capture_content: bool = False
+    ) -> None:
+        self._trace = require("opentelemetry.trace", "otel")
+        self._tracer = self._trace.get_tracer("chatlane", tracer_provider=tracer_provider)
+        histogram = (
+            require("opentelemetry.metrics", "otel")
+            .get_meter("chatlane", meter_provider=meter_provider)
+            .create_histogram
+        )
+        self._duration = histogram(
+            "gen_ai.client.operation.duration",
+            "s",
+            explicit_bucket_boundaries_advisory=[0.01 * 2**n for n in range(14)],
+        )
+        self._tokens = histogram(
+            "gen_ai.client.token.usage", "{token}", explicit_bucket_boundaries_advisory=[4**n for n in range(14)]
+        )
+        self.capture_content = capture_content
+        self._open: dict[UUID | None, _Open] = {}
+
+    def _start(self, name: str, kind: str, attributes: dict[str, Any], details: dict[str, Any]) -> None:
+        parent = self._open.get(details["parent_run_id"])
+        attributes = {key: value for key, value in attributes.items() if value is not None}
+        context = self._trace.set_span_in_context(parent.span) if parent else None
+        span = self._tracer.start_span(name, context, self._trace.SpanKind[kind], attributes)
+        dimensions = {key: attributes[key] for key in _DIMENSIONS if key in attributes}
+        self._open[details["run_id"]] = _Open(span, monotonic(), dimensions)
+
+    def _end(self, run_id: UUID, attributes: dict[str, Any]) -> dict[str, Any]:
+        span, began, dimensions = self._open.pop(run_id)
+        span.set_attributes({key: value for key, value in attributes.items() if value is not None})
+        span.end()
+        dimensions |= {key: attributes[key] for key in ("gen_ai.response.model", "error.type") if attributes.get(key)}
+        if "gen_ai.provider.name" in dimensions and not attributes.get("chatlane.cache_hit"):
+            self._duration.record(monotonic() - began, dimensions)
+        return dimensions
+
+    def _content(self, value: object) -> str | None:
+        return _as_json(value).decode() if self.capture_content else None
+
+    def _transcript(self, messages: Sequence[BaseMessage]) -> str | None:
+        return self._content([*map(_described, messages)]) if self.capture_content else None
+
+    def _start_model(self, operation: str, messages: Sequence[BaseMessage], details: dict[str, Any]) -> None:
+        params = details["invocation_params"]
+        provider, server = params["_type"].removesuffix("-chat"), urlsplit(str(params.get("endpoint", "")))
+        attributes = {
+            "gen_ai.operation.name": operation,
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+            "gen_ai.request.model": params.get("model"),
+            "gen_ai.request.stop_sequences": params.get("stop"),
+            "gen_ai.output.type": "json" if "response_format" in params else None,
+            "gen_ai.input.messages": self._transcript(messages),
+            "server.address": server.hostname,
+            "server.port": server.hostname and (server.port or (443 if server.scheme == "https" else 80)),
+            **{f"gen_ai.request.{name}": params.get(name) for name in _SETTINGS},
+        }
+        self._start(f"{operation} {params.get('model') or ''}".strip(), "CLIENT", attributes, details)
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *args: Any, **kwargs: Any
+    ) -> None:
+        self._start_model("chat", messages[0], kwargs)
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], *args: Any, **kwargs: Any) -> None:
+        self._start_model("text_completion", [HumanMessage(prompts[0])], kwargs)
+
+    def on_llm_end(self, response: LLMResult, *args: Any, **kwargs: Any) -> None:
+        replies = [generation.message for generation in response.generations[0]]
+        about = replies[0].response_metadata
+        usage = {} if about.get("cache_hit") else replies[0].usage_metadata or {}
+        details = usage.get("input_token_details", {})
+        attributes = {
+            "gen_ai.response.id": about.get("id"),
+            "gen_ai.response.model": about.get("model_name"),
+            "gen_ai.response.finish_reasons": [
+                why for m in replies if (why := m.response_metadata.get("finish_reason"))
+            ]
+            or None,
+            "gen_ai.output.messages": self._transcript(replies),
+            "chatlane.cache_hit": about.get("cache_hit"),
+            **{f"gen_ai.usage.{kind}": usage.get(kind) for kind in ("input_tokens", "output_tokens")},
+            **{f"gen_ai.usage.{kind}.input_tokens": details.get(kind) for kind in ("cache_read", "cache_creation")},
+        }
+        dimensions = self._end(kwargs["run_id"], attributes)
+        for kind in ("input", "output") if usage else ():
+            self._tokens.record(usage[f"{kind}_tokens"], {**dimensions, "gen_ai.token.type": kind})
+
+    def on_retry(self, retry_state: RetryState, *args: Any, **kwargs: Any) -> None:
+        if run := self._open.get(kwargs["run_id"]):
+            run.span.add_event("retry", {"error.type": type(retry_state.error).__name__})
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *args: Any, **kwargs: Any) -> None:
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": serialized["name"],
+            "gen_ai.tool.call.id": kwargs["tool_call_id"],
+            "gen_ai.tool.call.arguments": self._content(kwargs["inputs"]),
+        }
+        self._start(f"execute_tool {serialized['name']}", "INTERNAL", attributes, kwargs)
+
+    def on_tool_end(self, output: Any, *args: Any, **kwargs: Any) -> None:
+        self._end(kwargs["run_id"], {"gen_ai.tool.call.result": self._content(getattr(output, "content", output))})
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *args: Any, **kwargs: Any) -> None:
+        self._start(kwargs["name"], "INTERNAL", {}, kwargs)
+
+    def on_chain_end(self, outputs: Any, *args: Any, **kwargs: Any) -> None:
+        self._end(kwargs["run_id"], {})
+
+    def on_llm_error(self, error: BaseException, *args: Any, **kwargs: Any) -> None:
+        failed = isinstance(error, Exception)  # a caller who stops early is no failure
+        if failed:
+            text = str(error) if self.capture_content else None
+            self._open[kwargs["run_id"]].span.set_status(self._trace.StatusCode.ERROR, text)
+        self._end(kwargs["run_id"], {"error.type": type(error).__name__ if failed else None})
+
+    on_tool_error = on_chain_error = on_llm_error

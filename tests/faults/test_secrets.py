@@ -1,0 +1,67 @@
+import logging
+import traceback
+
+import pytest
+from pydantic import SecretStr
+
+from chatlane.caches import InMemoryCache, RedisCache
+from chatlane.exceptions import ModelError
+from chatlane.rate_limiters import RedisRateLimiter
+from tests.support.paths import Recorder
+from tests.support.server import Reply, json_reply
+from tests.support.wires import CHAT
+
+SECRET = "s3cr3t-0123456789"
+
+
+class Noting(InMemoryCache):
+    def lookup(self, *key):
+        self.key = key
+
+
+@pytest.mark.parametrize("place", ["api_key", "SecretStr", "header", "query", "url", "password", "call header"])
+@pytest.mark.parametrize("status", [401, 200])
+def test_a_key_shows_nowhere(server, wire, call, place, status, caplog):
+    caplog.set_level(logging.DEBUG, "chatlane")
+    options = {
+        "api_key": {"api_key": SECRET},
+        "SecretStr": {"api_key": SecretStr(SECRET)},
+        "header": {"default_headers": {"X-Gateway-Pass": SECRET}},
+        "query": {"default_query": {"code": SECRET}},
+        "url": {"base_url": f"{server.url}?key={SECRET}"},
+        "password": {"base_url": server.url.replace("//", f"//user:{SECRET}@")},
+    }.get(place, {})
+    message = f"Incorrect key {SECRET}, that is {SECRET[:6]}********{SECRET[-4:]}"
+    server.answer(
+        json_reply({"error": {"message": message}}, 401) if status == 401 else Reply(f"<p>{message}</p>".encode())
+    )
+    handler, cache = Recorder(), Noting()
+    model = wire.model(server, callbacks=[handler], cache=cache, verbose=True, max_retries=0, **options)
+    bound = model.bind(extra_headers={"authorization": f"Bearer {SECRET}"}) if place == "call header" else model
+    with pytest.raises(ModelError, match="Incorrect key") as caught:
+        call(bound, "hi")
+    shown = [bound, model.model_dump(), model.asdict(), handler.events, cache.key, caplog.text, vars(caught.value)]
+    assert "s3cr3t" not in repr(shown) + "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("bad", [f"{SECRET}\n", f"{SECRET}\r\nx-other: 1", f"{SECRET}\0", f"{SECRET}é"])
+def test_a_line_break_in_a_key_or_header_is_refused(server, wire, bad):
+    for attempt in (
+        lambda: wire.model(server, api_key=bad),
+        lambda: wire.model(server, default_headers={"x-a": bad}),
+        lambda: wire.model(server).invoke("hi", extra_headers={"x-a": bad}),
+    ):
+        with pytest.raises(ValueError, match="no line break") as caught:
+            attempt()
+        assert SECRET not in str(caught.value)
+    with pytest.raises(ValueError, match="not a header's name"):
+        wire.model(server, default_headers={"a\r\nb": "c"})
+    assert not server.requests
+
+
+def test_other_passwords_do_not_show(server):
+    url = f"redis://:{SECRET}@127.0.0.1:1"
+    model = CHAT.model(
+        server, proxy=f"http://u:{SECRET}@127.0.0.1:1", cache=RedisCache(url), rate_limiter=RedisRateLimiter(url)
+    )
+    assert SECRET not in repr(model) + repr(model.model_dump())
