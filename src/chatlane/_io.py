@@ -6,17 +6,59 @@ A decision is a coroutine that waits only through its `io` argument. Given `SYNC
 
 import sys
 import threading
+from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from time import monotonic
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-#: Set in a worker thread, which neither Ctrl-C nor cancellation reaches: its owner sets the event instead.
-abandoned: ContextVar[threading.Event | None] = ContextVar("chatlane_abandoned", default=None)
-#: How often a worker's blocking wait looks at `abandoned`, in seconds.
+#: How often a worker's blocking wait looks whether it is still wanted, in seconds.
 GLANCE = 0.1
+#: The longest that a worker waits for its turn, in seconds. Whoever has it may be blocked in a user's code.
+_COURTESY = 0.003
+
+
+class Crew(threading.Event):
+    """Worker threads with one owner. Neither Ctrl-C nor cancellation reaches them, so the owner sets this instead.
+
+    libcurl lets go of the GIL a dozen times in a call, and threads that all want it spend more on switching than
+    on work. So workers take turns, and give a turn up only to wait. A turn is a courtesy, and guards nothing.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._line: deque[tuple[int, threading.Lock]] = deque()
+
+    @property
+    def crowded(self) -> bool:
+        return len(self._line) > 1
+
+    def resume(self) -> None:
+        """Raise `Abandoned` if the owner has gone, and otherwise wait briefly for the turn."""
+        if self.is_set():
+            raise Abandoned
+        with suppress(IndexError):
+            if self._line[0][0] == threading.get_ident():
+                return
+        place = (threading.get_ident(), bell := threading.Lock())
+        bell.acquire()
+        self._line.append(place)
+        if self._line[0] is not place and not bell.acquire(timeout=_COURTESY) and self._line[0] is not place:
+            self._line.remove(place)
+
+    def pause(self) -> None:
+        """Hand the turn on, if this thread has it."""
+        with suppress(IndexError, RuntimeError):
+            if self._line[0][0] == threading.get_ident():
+                self._line.popleft()
+                self._line[0][1].release()
+
+
+#: The crew that this thread works in, if any.
+crew: ContextVar[Crew | None] = ContextVar("chatlane_crew", default=None)
 
 
 class Abandoned(BaseException):
@@ -50,9 +92,11 @@ class Signal:
         self._event.set()
 
     async def wait(self, seconds: float) -> None:
-        stop, deadline = abandoned.get(), monotonic() + seconds
-        while (left := deadline - monotonic()) > 0 and not self._event.wait(min(left, GLANCE if stop else 60)):
-            if stop and stop.is_set():
+        team, deadline = crew.get(), monotonic() + seconds
+        if team:
+            team.pause()
+        while (left := deadline - monotonic()) > 0 and not self._event.wait(min(left, GLANCE if team else 60)):
+            if team and team.is_set():
                 raise Abandoned
         self._event.clear()
 
@@ -92,8 +136,8 @@ class IO:
         """Call a blocking function without holding up an event loop."""
         import asyncio
 
-        context, stop = copy_context(), threading.Event()
-        context.run(abandoned.set, stop)
+        context, stop = copy_context(), Crew()
+        context.run(crew.set, stop)
         try:
             # Inside a coroutine a stray StopIteration becomes an error that a future can carry.
             return await asyncio.get_running_loop().run_in_executor(

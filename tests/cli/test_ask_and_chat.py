@@ -82,7 +82,7 @@ class Terminal:
     def __init__(self, *argv):
         self.screen, (self.keyboard, device) = "", pty.openpty()
         # Taking the terminal as the controlling one is what turns a typed Ctrl-C into a signal.
-        start = "import fcntl, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY); from chatlane.cli import main; sys.exit(main())"
+        start = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY); import chatlane.__main__"
         self.process = subprocess.Popen(
             [sys.executable, "-c", start, *argv],
             stdin=device,

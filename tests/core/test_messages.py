@@ -191,9 +191,8 @@ def test_flatten_counts_usage_once():
 
 
 def test_generation_chunks_add_lists():
-    assert GenerationChunk("a") + [GenerationChunk("b"), GenerationChunk("c", {"k": "v"})] == GenerationChunk(
-        "abc", {"k": "v"}
-    )
+    rest = [GenerationChunk("b"), GenerationChunk("c", {"k": "v"})]
+    assert GenerationChunk("a") + rest == GenerationChunk("abc", {"k": "v"})
     pieces = [ChatGenerationChunk(AIMessageChunk(text)) for text in "abc"]
     assert (pieces[0] + pieces[1:]).text == "abc"
 

@@ -173,7 +173,8 @@ def test_gevent(server, wire):
     together(server, wire, 10)
     code = """
     jobs = [gevent.spawn(model.invoke, str(n)) for n in range(10)]
-    assert [job.get().text for job in jobs] == [str(n) for n in range(10)] == [r.text for r in model.batch(list("0123456789"))]
+    assert [job.get().text for job in jobs] == list("0123456789")
+    assert [reply.text for reply in model.batch(list("0123456789"))] == list("0123456789")
     """
     subprocess.run(script(wire, server.url, code, "import gevent.monkey; gevent.monkey.patch_all()"), check=True)
 

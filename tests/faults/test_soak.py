@@ -14,13 +14,14 @@ from tests.support.wires import WIRES
 CLIENT = """
 import asyncio, gc, json, os, resource, sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from chatlane.exceptions import ModelError
 from tests.support.paths import PATHS
 from tests.support.wires import WIRES
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (4096, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 models = [wire.model(f"{sys.argv[1]}/{wire.name}", timeout=3) for wire in WIRES.values()]
-tally, threads = {"answered": 0, "failed": 0, "wrong": 0}, ThreadPoolExecutor(16)
+tally, threads = {"answered": 0, "failed": 0, "wrong": 0}, ThreadPoolExecutor(100)
 
 async def ask(number):
     model, question = models[number % 5], f"question {number} here"
@@ -43,7 +44,7 @@ async def main():
         numbers = iter(range(start, start + 10_000))
         await asyncio.gather(*[worker(numbers) for _ in range(500)])
         gc.collect()
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        memory = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 10
         print(json.dumps({**tally, "memory": memory, "descriptors": len(os.listdir("/dev/fd"))}))
 
 asyncio.run(main())
@@ -73,4 +74,4 @@ def test_soak(server):
     print(*rounds, sep="\n")
     assert (last["wrong"], last["answered"] + last["failed"], last["failed"] < 2000) == (0, 50_000, True)
     assert last["memory"] <= first["memory"] * 1.15
-    assert max(each["descriptors"] for each in rounds) <= 500 + 16 * 2 + 20
+    assert max(each["descriptors"] for each in rounds) <= 500 + 100 + 20

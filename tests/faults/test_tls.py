@@ -44,7 +44,7 @@ def secure():
 def test_a_bad_certificate_gets_no_request(secure, wire, call, fault, request):
     if fault == "wrong name":
         request.getfixturevalue("trusted")
-    with pytest.raises(ModelConnectionError, match="SSL|certificate") as caught:
+    with pytest.raises(ModelConnectionError, match=r"SSL|certificate") as caught:
         call(wire.model(secure.url.replace("127.0.0.1", "localhost") if fault == "wrong name" else secure), "hi")
     assert (caught.value.is_retryable, secure.requests) == (False, [])
 

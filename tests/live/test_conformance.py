@@ -110,7 +110,8 @@ def test_history_with_tool_results_is_accepted(model, call):
         model.bind_tools([get_weather]),
         ["Weather in Oslo?", calling, ToolMessage("Foggy.", tool_call_id=calling.tool_calls[0]["id"])],
     )
-    assert reply.text or reply.tool_calls
+    alone = model.bind_tools([get_weather]).invoke("Weather in Oslo?", max_tokens=1)
+    assert reply.usage_metadata["input_tokens"] > alone.usage_metadata["input_tokens"] + 20
 
 
 def test_structured_output_is_valid_or_raises(model, call, pair):

@@ -160,7 +160,7 @@ class AwaitingTransfer(Transfer):
         return self._take()
 
     def close(self) -> None:
-        self._parts = []
+        self._parts.clear()
         if self._easy is not None:
             self.end(None)
 

@@ -6,6 +6,7 @@ abandons what it inherits without closing it, because closing would speak on the
 
 import os
 import selectors
+from collections import deque
 from contextlib import suppress
 from time import sleep
 from typing import Any
@@ -138,7 +139,19 @@ class Multi:
 class Transfer:
     """One request and its answer. A subclass adds the way to wait."""
 
-    __slots__ = ("_behind", "_easy", "_error", "_head", "_multi", "_parts", "_sent", "_target", "status", "timeout")
+    __slots__ = (
+        "_behind",
+        "_easy",
+        "_error",
+        "_head",
+        "_large",
+        "_multi",
+        "_parts",
+        "_sent",
+        "_target",
+        "status",
+        "timeout",
+    )
 
     def __init__(self, multi: Any, target: Target, body: bytes, timeout: float) -> None:
         easy, aimed = multi.spare.pop() if multi.spare else (_new_easy(), None)
@@ -148,9 +161,10 @@ class Transfer:
         self._multi, self._target = multi, target
         self._easy: pycurl.Curl | None = easy
         self._error: ModelError | None = None
-        self._parts: list[bytes] = []
+        self._parts: deque[bytes] = deque()
         self._head: list[bytes] = []
         self._behind = self._sent = 0
+        self._large = len(body) > _HIGH_WATER >> 4
         easy.setopt(pycurl.POSTFIELDS, body)
         easy.setopt(pycurl.WRITEFUNCTION, self._write)
         easy.setopt(pycurl.HEADERFUNCTION, self._head.append)
@@ -165,20 +179,20 @@ class Transfer:
         return None
 
     def _take(self) -> bytes:
-        """What has arrived. Once all of it is taken, a failed transfer raises."""
+        """The next part that has arrived. Once all are taken, a failed transfer raises."""
         if not self._parts:
             if self._error:
                 raise self._error
             return b""
-        data = b"".join(self._parts)
-        self._parts.clear()
-        behind, self._behind = self._behind, 0
-        if self._easy is not None:
-            self.status = self.status or self._easy.getinfo(pycurl.RESPONSE_CODE)
+        data = self._parts.popleft()
+        if self._easy is not None and not self._parts:
+            behind, self._behind = self._behind, 0
             if behind > _HIGH_WATER:
                 with suppress(pycurl.error):  # a failure also ends the transfer, which reports it
                     self._easy.pause(pycurl.PAUSE_CONT)
                 self._multi.nudge()
+        if not self.status and self._easy is not None:
+            self.status = self._easy.getinfo(pycurl.RESPONSE_CODE)
         return data
 
     def _uploading(self) -> bool:
@@ -197,7 +211,8 @@ class Transfer:
             self.status = easy.getinfo(pycurl.RESPONSE_CODE)
             del multi.transfers[easy]
             multi.curl.remove_handle(easy)
-            easy.setopt(pycurl.POSTFIELDS, b"")  # or an idle handle would keep a large body alive
+            if self._large:  # or an idle handle would keep the body alive
+                easy.setopt(pycurl.POSTFIELDS, b"")
             multi.spare.append((easy, self._target))
 
     def headers(self) -> dict[str, str]:

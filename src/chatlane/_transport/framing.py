@@ -1,11 +1,16 @@
 """Cutting a body into events. It works on bytes, so a character split across packets stays whole."""
 
+from io import BytesIO
+
 from chatlane.exceptions import ModelAPIError
 
 #: The most that one event, or one reply that is not streamed, may hold.
 MAX_EVENT = 64 << 20
 #: The most that a whole stream may hold.
 MAX_STREAM = 512 << 20
+
+#: The event with which some hosts end a stream. Like every event, it keeps its line feed.
+DONE = b"[DONE]\n"
 
 _CR, _LF = b"\r\n"
 
@@ -20,7 +25,6 @@ class Lines:
     """One event on each line."""
 
     __slots__ = ("_after_cr", "_held", "_total")
-    _end = b"\n"
 
     def __init__(self) -> None:
         self._held = bytearray()
@@ -36,42 +40,57 @@ class Lines:
             data = data.removeprefix(b"\n") if self._after_cr else data
             self._after_cr = data.endswith(b"\r")
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        held, end = self._held, self._end
-        if held:
-            searched = len(held) - 1
-            held += data
-            if held.find(end, searched) < 0:
-                if len(held) > MAX_EVENT:
-                    raise too_large("an event", MAX_EVENT)
-                return []
-            data = bytes(held)
-            held.clear()
-        blocks = data.split(end)
-        held += blocks.pop()
-        return self._events(blocks)
+        if not data:
+            return []
+        lines = BytesIO(data).readlines()  # several times quicker than `split`
+        rest = b"" if data[-1] == _LF else lines.pop()
+        if self._held and lines:
+            lines[0] = bytes(self._held) + lines[0]
+            self._held.clear()
+        if rest:
+            _extend(self._held, rest)
+        return self._events(lines)
 
     def flush(self) -> list[bytes]:
         """The last event, if the body ended without closing it."""
-        return self._events([bytes(self._held).rstrip(b"\n")])
+        return self._events([bytes(self._held) + b"\n", b"\n"])
 
-    def _events(self, blocks: list[bytes]) -> list[bytes]:
-        return [line for line in blocks if line and not line.isspace()]
+    def _events(self, lines: list[bytes]) -> list[bytes]:
+        return [line for line in lines if not line.isspace()]
 
 
 class ServerSentEvents(Lines):
     """The data of each event. Every vendor repeats the event's name inside it."""
 
-    __slots__ = ()
-    _end = b"\n\n"
+    __slots__ = ("_data", "_more")
 
-    def _events(self, blocks: list[bytes]) -> list[bytes]:
-        events = []
-        for block in blocks:
-            before, _, data = block.partition(b"data: ")
-            if not data or _LF in data or (before and (before[-1] != _LF or before.count(b"data:"))):
-                lines = block.removeprefix(b"\xef\xbb\xbf").split(b"\n")
-                data = b"\n".join([line[5:].removeprefix(b" ") for line in lines if line.startswith(b"data:")])
-                if not data or data.isspace():
-                    continue
-            events.append(data)
+    def __init__(self) -> None:
+        super().__init__()
+        #: The first line of data of the event under way, and any later ones.
+        self._data, self._more = b"", bytearray()
+
+    def _events(self, lines: list[bytes]) -> list[bytes]:
+        events, data, more = [], self._data, self._more
+        for line in lines:
+            if len(line) == 1:
+                if more:
+                    data += more
+                    more.clear()
+                if len(data) > 1:
+                    events.append(data)
+                data = b""
+            elif not data and (value := line.removeprefix(b"data: ")) != line:
+                data = value
+            elif (field := line.removeprefix(b"\xef\xbb\xbf"))[:5] == b"data:":
+                if data:
+                    _extend(more, field[5:])
+                else:
+                    data = field[5:].lstrip()
+        self._data = data
         return events
+
+
+def _extend(held: bytearray, more: bytes) -> None:
+    held += more
+    if len(held) > MAX_EVENT:
+        raise too_large("an event", MAX_EVENT)

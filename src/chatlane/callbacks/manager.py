@@ -68,6 +68,11 @@ class Run:
         self.name: str = config.get("run_name") or owner.get_name()
         self._listeners: dict[str, list[tuple[BaseCallbackHandler, Callable[..., Any]]]] = {}
 
+    @property
+    def wants_tokens(self) -> bool:
+        """Whether a handler needs a model to stream even when it is invoked."""
+        return any(getattr(handler, "wants_tokens", False) for handler in self.handlers)
+
     def get_child(self) -> CallbackManager:
         """What to pass as `callbacks` to a call made within this one."""
         return CallbackManager(self.inherited, self.run_id)

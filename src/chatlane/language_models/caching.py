@@ -137,14 +137,14 @@ class Slot:
 
     async def _follow(self, io: IO, flight: _Flight) -> bool:
         """Wait for the flight to end, unless it may never."""
-        leader, signal, seen = flight.leader, io.signal(), -1
+        leader, signal, seen = flight.leader, io.signal(), None
         if io.blocking and not leader.io.blocking and loop_is_running():
             return False
         flight.followers.append(signal)
         while not flight.over:
-            if leader.parked and seen == leader.delivered:
+            if leader.parked and leader.parked is seen:
                 return False
-            seen = leader.delivered
+            seen = leader.parked
             await signal.wait(_STALLED)
         return True
 

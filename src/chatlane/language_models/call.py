@@ -6,10 +6,8 @@ A run that starts ends exactly once. A retry happens only before the first chunk
 whole, accepted reply is cached.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from functools import lru_cache
-from inspect import signature
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
+from typing import Any, cast
 
 from chatlane._imports import log_failure
 from chatlane._io import IO, SYNC, aclose, close, complete
@@ -28,23 +26,11 @@ from chatlane.runnables import RunnableConfig
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 8.0
 
 
-@lru_cache(256)
-def _takes_run_manager(hook: Callable[..., Any]) -> bool:
-    return "run_manager" in signature(hook).parameters
-
-
-def hook_arguments(hook: Any, stop: list[str] | None, run: Run | None, kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The keywords for a subclass's hook, which may have left out `run_manager`."""
-    if _takes_run_manager(getattr(hook, "__func__", hook)):
-        return {"stop": stop, "run_manager": run, **kwargs}
-    return {"stop": stop, **kwargs}
-
-
 class Call:
     """A call to a chat model. Completion models subclass it."""
 
     __slots__ = (
-        *("config", "delivered", "io", "kwargs", "messages", "model", "parked", "result", "run", "stop"),
+        *("config", "io", "kwargs", "messages", "model", "parked", "result", "run", "stop"),
         *("_attempts", "_id", "_last", "_reserved", "_slot", "_tokens", "_totals"),
     )
 
@@ -62,11 +48,15 @@ class Call:
         self.stop = [stop] if isinstance(stop, str) else stop
         self.config, self.run = config, run
         self.result: ChatResult | None = None
-        #: How many chunks have gone out, and whether the consumer holds one and has not asked for the next.
-        self.delivered, self.parked = 0, False
+        #: `None` before the first chunk; then the chunk that the consumer holds, or `False` once it asks for more.
+        self.parked: object = None
         self._attempts = self._reserved = 0
         self._slot: Any = None
         self._totals: dict[int, Accumulator] | None = None
+
+    @property
+    def delivered(self) -> bool:
+        return self.parked is not None
 
     # The run
 
@@ -183,11 +173,10 @@ class Call:
 
     async def _conclude(self) -> ChatResult:
         result = self.result
-        assert result
-        if not self._attempts:
+        if result and not self._attempts:
             return result
-        if not result.generations:
-            raise ModelError(f"{type(self.model).__name__} returned no generations")
+        if not (isinstance(result, ChatResult) and result.generations):
+            raise TypeError(f"{self.model.get_name()} must return a ChatResult with a generation, not {result!r:.80}")
         for generation in result.generations:
             if generation.generation_info:
                 generation.message.response_metadata = generation.generation_info | generation.message.response_metadata
@@ -196,28 +185,21 @@ class Call:
             message.response_metadata = result.llm_output | message.response_metadata
         if self._reserved and getattr(message, "usage_metadata", None):
             await self._tell_limiter("settle", message.usage_metadata["total_tokens"] - self._reserved)
-        self.model._check_tool_choice(message, self.kwargs)
+        if self.kwargs or getattr(self.model, "model_kwargs", None):
+            self.model._check_tool_choice(message, self.kwargs)
         if self._slot and message.response_metadata.get("finish_reason") != "error" and self.accepts(message):
             await self._slot.store(self.io, result)
         return result
 
     # A whole reply
 
-    async def attempt(self) -> ChatResult:
-        hook = self.model._generate if self.io.blocking else self.model._agenerate
-        result = hook(self.messages, **hook_arguments(hook, self.stop, self.run, self.kwargs))
-        if not self.io.blocking:
-            result = await result
-        if not isinstance(result, ChatResult):
-            raise TypeError(f"{hook.__qualname__} must return a ChatResult, not {type(result).__name__}")
-        return result
-
     async def reply(self) -> ChatResult:
         """Everything between the start and the end callbacks."""
         try:
             while await self._proceed():
                 try:
-                    self.result = await self.attempt()
+                    self.result = await self.model._attempt(self)
+                    break
                 except Exception as error:
                     await self._recover(error)
             return await self._conclude()
@@ -227,40 +209,39 @@ class Call:
 
     # A streamed reply
 
-    def pieces(self) -> Any:
-        hook = self.model._stream if self.io.blocking else self.model._astream
-        return hook(self.messages, **hook_arguments(hook, self.stop, None, self.kwargs))
-
     def _restart(self) -> Accumulator:
         self._totals = {0: Accumulator()}
-        self._last: ChatGenerationChunk | None = None
+        self._last: AIMessageChunk | None = None
         self._id = f"{AUTO_ID}run--{self.run.run_id}" if self.run else new_id()
         self._tokens = bool(self.run and self.run.listeners("on_llm_new_token"))
         return self._totals[0]
 
-    def _take(self, total: Accumulator, piece: ChatGenerationChunk) -> AIMessageChunk | None:
-        """Note a piece, and return its chunk if that is to go out now."""
-        chunk: Any = piece.message
-        if info := piece.generation_info:
-            assert self._totals
-            if candidate := info.get("candidate"):
-                self._totals.setdefault(candidate, Accumulator()).add(*chunk._piece())
-                return None
-            chunk.response_metadata = info | chunk.response_metadata
-        if chunk._id is None:
-            chunk._id = self._id
-        total.add(*chunk._piece())
-        if chunk.chunk_position or self._last:
+    def _sort(self, piece: Any) -> AIMessageChunk | None:
+        """For a piece that is more than text: its chunk, if that is to be added up and go out now."""
+        assert self._totals
+        chunk: Any = piece
+        candidate = 0
+        if not isinstance(piece, AIMessageChunk):
+            chunk = piece.message if isinstance(piece, ChatGeneration) else AIMessageChunk(piece.text)
+            if not isinstance(chunk, AIMessageChunk):
+                raise TypeError(f"a streamed message must be an AIMessageChunk, not {type(chunk).__name__}")
+            if info := dict(piece.generation_info or ()):
+                candidate = info.pop("candidate", 0)
+                chunk.response_metadata = info | chunk.response_metadata
+        chunk._id = chunk._id or self._id
+        if candidate := candidate or chunk._rest.get("candidate"):
+            self._totals.setdefault(candidate, Accumulator()).add(chunk.content, chunk._id, chunk._rest)
+        elif self._last or chunk._rest.get("chunk_position"):
             # The last chunk says that the reply is whole, so it waits until that is certain.
-            self._last = self._last + piece if self._last else piece
-            return None
-        self.delivered += 1
-        self.parked = True
-        return chunk  # type: ignore[no-any-return]  # checked by use
+            self._totals[0].add(chunk.content, chunk._id, chunk._rest)
+            self._last = self._last + chunk if self._last else chunk
+        else:
+            return cast(AIMessageChunk, chunk)
+        return None
 
-    async def _token(self, piece: ChatGenerationChunk) -> None:
+    def _token(self, chunk: AIMessageChunk) -> Coroutine[Any, Any, None]:
         assert self.run
-        await self.run.emit(self.io, "on_llm_new_token", text_of(piece.message.content), chunk=piece)
+        return self.run.emit(self.io, "on_llm_new_token", text_of(chunk.content), chunk=ChatGenerationChunk(chunk))
 
     def _assemble(self) -> None:
         assert self._totals
@@ -275,12 +256,12 @@ class Call:
         result = await self._conclude()
         message: Any = result.generations[0].message
         if self._attempts:
-            last = self._last or ChatGenerationChunk(AIMessageChunk("", message._id, chunk_position="last"))
+            last = self._last or AIMessageChunk("", message._id, chunk_position="last")
         else:
-            last = ChatGenerationChunk(message_to_chunk(message))
+            last = message_to_chunk(message)
         if self.run:
             await self._token(last)
-        return last.message  # type: ignore[return-value]  # a model's chunks are AIMessageChunks
+        return last
 
     async def _leave(self, owns_run: bool, error: BaseException | None) -> None:
         if self._slot:
@@ -296,12 +277,15 @@ class Call:
             if owns_run and self.open():
                 complete(self.begin())
             while complete(self._proceed()):
-                total, pieces = self._restart(), None
+                add, pieces = self._restart().add, None
                 try:
-                    for piece in (pieces := self.pieces()):
-                        if chunk := self._take(total, piece):
+                    for chunk in (pieces := self.model._pieces(self)):
+                        plain = type(chunk) is AIMessageChunk and chunk._id and not (chunk._rest or self._last)
+                        if plain or (chunk := self._sort(chunk)):
+                            add(chunk.content, chunk._id, chunk._rest)
+                            self.parked = chunk
                             if self._tokens:
-                                complete(self._token(piece))
+                                complete(self._token(chunk))
                             yield chunk
                             self.parked = False
                     self._assemble()
@@ -321,12 +305,15 @@ class Call:
             if owns_run and self.open():
                 await self.begin()
             while await self._proceed():
-                total, pieces = self._restart(), None
+                add, pieces = self._restart().add, None
                 try:
-                    async for piece in (pieces := self.pieces()):
-                        if chunk := self._take(total, piece):
+                    async for chunk in (pieces := self.model._pieces(self)):
+                        plain = type(chunk) is AIMessageChunk and chunk._id and not (chunk._rest or self._last)
+                        if plain or (chunk := self._sort(chunk)):
+                            add(chunk.content, chunk._id, chunk._rest)
+                            self.parked = chunk
                             if self._tokens:
-                                await self._token(piece)
+                                await self._token(chunk)
                             yield chunk
                             self.parked = False
                     self._assemble()

@@ -13,8 +13,9 @@ from chatlane._io import ASYNC, IO, SYNC, complete, iterate_in_thread
 from chatlane.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun, Callbacks
 from chatlane.exceptions import IncompleteStreamError
 from chatlane.language_models.base import BaseLanguageModel, LanguageModelInput
-from chatlane.language_models.call import Call, hook_arguments
+from chatlane.language_models.call import Call
 from chatlane.language_models.generating import RUN_KEYWORDS, generate_all
+from chatlane.language_models.hooks import hook_arguments, overrides, stock
 from chatlane.language_models.profiles import ModelProfile
 from chatlane.messages import AIMessage, AIMessageChunk, BaseMessage, message_chunk_to_message
 from chatlane.messages.chunks import message_to_chunk
@@ -102,8 +103,14 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
 
     # Calls
 
-    def _overrides(self, name: str) -> bool:
-        return getattr(getattr(self, name), "__func__", None) is not _STOCK[name]
+    def _attempt(self, call: Call) -> Awaitable[ChatResult]:
+        hook: Any = self._generate if call.io.blocking else self._agenerate
+        return call.io.call(hook, hook, call.messages, **hook_arguments(hook, call.stop, call.run, call.kwargs))
+
+    def _pieces(self, call: Call) -> Any:
+        """One attempt's stream."""
+        hook: Any = self._stream if call.io.blocking else self._astream
+        return hook(call.messages, **hook_arguments(hook, call.stop, None, call.kwargs))
 
     def _streams(self, io: IO, kwargs: dict[str, Any], asked: bool) -> bool:
         """Whether to use the streaming hook. `asked` says that the caller or a handler wants chunks."""
@@ -112,11 +119,12 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
             choice = self.streaming or (asked and not (self.streaming is False and "streaming" in self._given))
         if not choice or self.disable_streaming is True or (self.disable_streaming and kwargs.get("tools")):
             return False
-        return self._overrides("_stream") or (not io.blocking and self._overrides("_astream"))
+        return overrides(self, _STREAMS[io.blocking])
 
     async def _answer(self, call: Call) -> ChatResult:
-        wanted = call.run is not None and any(getattr(each, "wants_tokens", False) for each in call.run.handlers)
-        result = await (call.streamed_reply() if self._streams(call.io, call.kwargs, wanted) else call.reply())
+        wanted = call.run is not None and call.run.wants_tokens
+        streams = (wanted or self.streaming or "stream" in call.kwargs) and self._streams(call.io, call.kwargs, wanted)
+        result = await (call.streamed_reply() if streams else call.reply())
         if self.output_version == "v1":
             from chatlane.language_models.standard_output import standardize
 
@@ -186,7 +194,7 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
         self, io: IO, input: LanguageModelInput, config: Any, stop: list[str] | None, kwargs: dict[str, Any]
     ) -> Any:
         prompt, config = self._convert_input(input), resolve_config(config)
-        if any(map(self._overrides, _ROUTE[io.blocking])):
+        if overrides(self, _ROUTE[io.blocking]):
             token = _passing.set(config)
             try:
                 settings = {key: config.get(key) for key in ("callbacks", *RUN_KEYWORDS)}
@@ -318,12 +326,13 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
         return None
 
 
+# Each pair is for the async side and the blocking side.
+_STREAMS = stock(BaseChatModel, "_stream", "_astream"), stock(BaseChatModel, "_stream")
 #: The methods that `ainvoke` and `invoke` stand for. They are skipped unless one is overridden.
 _ROUTE = (
-    ("agenerate_prompt", "agenerate", "_agenerate_with_cache"),
-    ("generate_prompt", "generate", "_generate_with_cache"),
+    stock(BaseChatModel, "agenerate_prompt", "agenerate", "_agenerate_with_cache"),
+    stock(BaseChatModel, "generate_prompt", "generate", "_generate_with_cache"),
 )
-_STOCK = {name: vars(BaseChatModel)[name] for name in ("_stream", "_astream", *_ROUTE[0], *_ROUTE[1])}
 
 
 class SimpleChatModel(BaseChatModel):

@@ -87,7 +87,7 @@ class _Fake(BaseChatModel):
             texts = self._split(piece["args"] or "")
             pieces: list[Any] = [{**piece, "args": ""}]
             pieces += [{"name": None, "id": None, "args": text, "index": piece["index"]} for text in texts]
-            chunks += [AIMessageChunk("", last._id, [each]) for each in pieces]
+            chunks += [AIMessageChunk("", last._id, tool_call_chunks=[each]) for each in pieces]
         last.tool_call_chunks = []
         if chunks:
             last = chunks.pop() + last

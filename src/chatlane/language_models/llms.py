@@ -1,17 +1,18 @@
 """Completion models: text in, text out, on the same pipeline as chat models."""
 
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
 from contextlib import aclosing, closing
 from typing import Any
 
-from chatlane._io import ASYNC, IO, SYNC, aclose, close, complete, iterate_in_thread
+from chatlane._io import ASYNC, IO, SYNC, complete, iterate_in_thread
 from chatlane.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun, Callbacks
 from chatlane.callbacks.manager import Run
 from chatlane.language_models.base import BaseLanguageModel, LanguageModelInput
-from chatlane.language_models.call import Call, hook_arguments
+from chatlane.language_models.call import Call
 from chatlane.language_models.generating import generate_all
-from chatlane.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
+from chatlane.language_models.hooks import hook_arguments
+from chatlane.messages import AIMessage, BaseMessage, HumanMessage
 from chatlane.messages.blocks import text_of
 from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, GenerationChunk, LLMResult
 from chatlane.prompt_values import PromptValue
@@ -23,41 +24,12 @@ class Completion(Call):
 
     __slots__ = ()
 
-    @property
-    def prompt(self) -> str:
-        return text_of(self.messages[0].content)
-
     async def _announce(self, run: Run, serialized: dict[str, Any], **details: Any) -> None:
-        await run.start(self.io, "on_llm_start", serialized, [self.prompt], **details)
-
-    async def attempt(self) -> ChatResult:
-        result: ChatResult = await self.model._complete(self)
-        return result
-
-    def pieces(self) -> Any:
-        hook = self.model._stream if self.io.blocking else self.model._astream
-        chunks = hook(self.prompt, **hook_arguments(hook, self.stop, None, self.kwargs))
-
-        def blocking() -> Iterator[ChatGenerationChunk]:
-            try:
-                yield from map(_as_chat, chunks)
-            finally:
-                close(chunks)
-
-        async def awaiting() -> AsyncIterator[ChatGenerationChunk]:
-            try:
-                async for chunk in chunks:
-                    yield _as_chat(chunk)
-            finally:
-                await aclose(chunks)
-
-        return blocking() if self.io.blocking else awaiting()
+        await run.start(self.io, "on_llm_start", serialized, [_prompt(self)], **details)
 
 
-def _as_chat(chunk: Any) -> ChatGenerationChunk:
-    if isinstance(chunk, ChatGenerationChunk):
-        return chunk
-    return ChatGenerationChunk(AIMessageChunk(chunk.text), chunk.generation_info)
+def _prompt(call: Call) -> str:
+    return text_of(call.messages[0].content)
 
 
 class LLM(BaseLanguageModel[str]):
@@ -106,11 +78,17 @@ class LLM(BaseLanguageModel[str]):
             async for chunk in chunks:
                 yield chunk
 
-    async def _complete(self, call: Completion) -> ChatResult:
-        """One attempt."""
-        hook: Any = self._call if call.io.blocking else self._acall
-        text = await call.io.call(hook, hook, call.prompt, **hook_arguments(hook, call.stop, call.run, call.kwargs))
-        return ChatResult([ChatGeneration(AIMessage(text))])
+    def _attempt(self, call: Call) -> Awaitable[ChatResult]:
+        async def attempt() -> ChatResult:
+            hook: Any = self._call if call.io.blocking else self._acall
+            arguments = hook_arguments(hook, call.stop, call.run, call.kwargs)
+            return ChatResult([ChatGeneration(AIMessage(await call.io.call(hook, hook, _prompt(call), **arguments)))])
+
+        return attempt()
+
+    def _pieces(self, call: Call) -> Any:
+        hook: Any = self._stream if call.io.blocking else self._astream
+        return hook(_prompt(call), **hook_arguments(hook, call.stop, None, call.kwargs))
 
     def _completion(
         self, io: IO, input: LanguageModelInput, config: RunnableConfig | None, kwargs: dict[str, Any]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from os import urandom
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from chatlane._json import clone
 from chatlane._record import Record, record
@@ -54,6 +54,8 @@ class BaseMessage(Record):
     response_metadata: Data
     type: str = "base"
     name: str | None
+    #: The role in a request, where the class alone decides it.
+    _role: ClassVar[str | None] = None
     if not TYPE_CHECKING:
         id: str  # a dataclass field, served by the property below
 
@@ -148,6 +150,7 @@ class HumanMessage(BaseMessage):
 
     __slots__ = ()
     type = "human"
+    _role = "user"
 
 
 @record
@@ -189,6 +192,7 @@ class ToolMessage(BaseMessage):
 
     __slots__ = ("artifact", "status", "tool_call_id")
     type = "tool"
+    _role = "tool"
     tool_call_id: str
     artifact: Any
     status: Literal["success", "error"]
@@ -221,6 +225,7 @@ class AIMessage(BaseMessage):
 
     __slots__ = ("invalid_tool_calls", "tool_calls", "usage_metadata")
     type = "ai"
+    _role = "assistant"
     tool_calls: list[ToolCall]
     invalid_tool_calls: list[InvalidToolCall]
     usage_metadata: UsageMetadata | None

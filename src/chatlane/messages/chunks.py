@@ -4,8 +4,9 @@
 out when something first reads it.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Callable, Iterable, Sequence
+from types import NoneType
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack
 
 from chatlane._json import clone
 from chatlane._record import record
@@ -95,45 +96,61 @@ class ToolMessageChunk(ToolMessage, BaseMessageChunk):
     type = "ToolMessageChunk"
 
 
+class _Rest(TypedDict, total=False):
+    tool_call_chunks: list[ToolCallChunk] | None
+    additional_kwargs: Data | None
+    response_metadata: Data | None
+    usage_metadata: UsageMetadata | None
+    chunk_position: Literal["last"] | None
+    name: str | None
+    tool_calls: Sequence[ToolCall | Data] | None
+    invalid_tool_calls: Sequence[InvalidToolCall] | None
+    content_blocks: Sequence[ContentBlock] | None
+    type: str | None
+
+
+def _in_rest(name: str, empty: Callable[[], Any]) -> Any:
+    def get(chunk: "AIMessageChunk") -> Any:
+        value = chunk._rest.get(name)
+        if value is None and (value := empty()) is not None:
+            chunk._rest[name] = value
+        return value
+
+    return property(get, lambda chunk, value: chunk._rest.__setitem__(name, value))
+
+
 @record
 class AIMessageChunk(AIMessage, BaseMessageChunk):
     """A piece of a reply. `tool_calls` shows partial arguments until the reply ends, then only whole ones."""
 
-    __slots__ = ("_parsed", "_pieces", "chunk_position", "tool_call_chunks")
+    # Nearly every chunk is only text and an id. Its other fields live in `_rest`, which then stays empty.
+    if not TYPE_CHECKING:  # mypy would not see that the fields below are properties
+        __slots__ = ("_parsed", "_pieces", "_rest")
     type = "AIMessageChunk"
-    tool_call_chunks: list[ToolCallChunk]
-    chunk_position: Literal["last"] | None
+    tool_call_chunks: list[ToolCallChunk] = _in_rest("tool_call_chunks", list)
+    chunk_position: Literal["last"] | None = _in_rest("chunk_position", NoneType)
+    additional_kwargs = _in_rest("additional_kwargs", dict)
+    response_metadata = _in_rest("response_metadata", dict)
+    usage_metadata = _in_rest("usage_metadata", NoneType)
+    name = _in_rest("name", NoneType)
 
-    # No `*` here: defaults of keyword-only parameters cost a lookup each, on every chunk.
-    def __init__(
-        self,
-        content: ContentInput = "",
-        id: str | None = None,
-        tool_call_chunks: list[ToolCallChunk] | None = None,
-        additional_kwargs: Data | None = None,
-        response_metadata: Data | None = None,
-        usage_metadata: UsageMetadata | None = None,
-        chunk_position: Literal["last"] | None = None,
-        name: str | None = None,
-        tool_calls: Sequence[ToolCall | Data] | None = None,
-        invalid_tool_calls: Sequence[InvalidToolCall] | None = None,
-        content_blocks: Sequence[ContentBlock] | None = None,
-        type: str | None = None,
-    ) -> None:
-        self.content = (
-            content if content.__class__ is str and content_blocks is None else checked_content(content, content_blocks)
-        )
+    def __init__(self, content: ContentInput = "", id: str | None = None, **rest: Unpack[_Rest]) -> None:
+        self.content = content if type(content) is str else checked_content(content)
         self._id = id
-        self.tool_call_chunks = tool_call_chunks or []
-        self.additional_kwargs = additional_kwargs or {}
-        self.response_metadata = response_metadata or {}
-        self.usage_metadata = usage_metadata
-        self.chunk_position = chunk_position
-        self.name = name
+        self._rest: Any = rest
         self._parsed: list[Any] | None = None
-        if (tool_calls or invalid_tool_calls) and not tool_call_chunks:
-            valid = [as_piece(checked_call(call)) for call in tool_calls or ()]
-            self.tool_call_chunks = valid + [as_piece(call) for call in invalid_tool_calls or ()]
+        if rest and not _STORED.issuperset(rest):
+            self._take_in(rest)
+
+    def _take_in(self, rest: _Rest) -> None:
+        """Turn the arguments that are not stored as they are into those that are."""
+        rest.pop("type", None)
+        self.content = checked_content(self.content, rest.pop("content_blocks", None))
+        calls = [*map(checked_call, rest.pop("tool_calls", None) or ())]
+        pieces = [*map(as_piece, calls), *map(as_piece, rest.pop("invalid_tool_calls", None) or ())]
+        rest["tool_call_chunks"] = rest.get("tool_call_chunks") or pieces
+        if unknown := rest.keys() - _STORED:
+            raise TypeError(f"AIMessageChunk has no argument {min(unknown)!r}")
 
     def _calls(self) -> list[Any]:
         finish = self.response_metadata.get("finish_reason")
@@ -175,25 +192,11 @@ class AIMessageChunk(AIMessage, BaseMessageChunk):
         return super().model_copy(update=update, deep=deep)
 
     def _piece(self) -> Piece:
-        content = self.content
-        rest: Data | None = None
-        if self.response_metadata or self.usage_metadata or self.chunk_position or self.name:
-            rest = {
-                "response_metadata": self.response_metadata.copy(),
-                "usage_metadata": clone(self.usage_metadata),
-                "chunk_position": self.chunk_position,
-                "name": self.name,
-            }
-        if self.tool_call_chunks:
-            rest = rest or {}
-            rest["tool_call_chunks"] = [piece.copy() for piece in self.tool_call_chunks]
-        if self.additional_kwargs:
-            rest = rest or {}
-            rest["additional_kwargs"] = clone(self.additional_kwargs)
-        return content if content.__class__ is str else clone(content), self._id, rest
+        content, rest = self.content, self._rest
+        return content if type(content) is str else clone(content), self._id, clone(rest) if rest else None
 
     def __add__(self, other: BaseMessageChunk | Sequence[BaseMessageChunk]) -> Self:
-        pieces = _get_pieces(self) if self.__class__ is _Sum else (None, self._piece())
+        pieces = _get_pieces(self) if type(self) is _Sum else (None, self._piece())
         if isinstance(other, AIMessageChunk):
             pieces = (pieces, other._piece())
         else:
@@ -235,7 +238,8 @@ class _Sum(AIMessageChunk):
 _Sum.__name__ = _Sum.__qualname__ = AIMessageChunk.__name__
 _get_pieces = vars(AIMessageChunk)["_pieces"].__get__
 _set_pieces = vars(AIMessageChunk)["_pieces"].__set__
-_SLOTS = (*BaseMessage.__slots__, "usage_metadata", "_parsed", "chunk_position", "tool_call_chunks")
+_SLOTS = ("content", "_id", "_rest", "_parsed")
+_STORED = frozenset(AIMessageChunk._names) - {"type", "tool_calls", "invalid_tool_calls"}
 
 
 class Accumulator:
@@ -252,16 +256,18 @@ class Accumulator:
         self._position: Literal["last"] | None = None
 
     def add(self, content: Content, id: str | None, rest: Data | None) -> None:
+        """Take a chunk's values. Whatever is kept of them is copied."""
         if not isinstance(content, str):
             self._contents.add(content)
             self._tail = None
+        elif self._tail:
+            self._tail.append(content)
         elif content:
-            if self._tail is None:
-                self._tail = self._contents.tail()
+            self._tail = self._contents.tail()
             self._tail.append(content)
         if id is not self._id and id and (not self._id or _made_up(self._id) > _made_up(id)):
             self._id = id
-        if rest is None:
+        if not rest:
             return
         if value := rest.get("tool_call_chunks"):
             self._calls.add(value)
@@ -270,7 +276,7 @@ class Accumulator:
         if value := rest.get("response_metadata"):
             self._metadata.add(value, join_text=False)
         if value := rest.get("usage_metadata"):
-            self._usage = add_usage(self._usage, value) if self._usage else value
+            self._usage = add_usage(self._usage, value)
         self._name = self._name or rest.get("name")
         self._position = self._position or rest.get("chunk_position")
 
@@ -341,10 +347,10 @@ def message_to_chunk(message: AIMessage) -> AIMessageChunk:
     return AIMessageChunk(
         message.content,
         message._id,
-        [as_piece(call, index) for index, call in enumerate(calls)],
-        message.additional_kwargs,
-        message.response_metadata,
-        message.usage_metadata,
-        "last",
-        message.name,
+        tool_call_chunks=[as_piece(call, index) for index, call in enumerate(calls)],
+        additional_kwargs=message.additional_kwargs,
+        response_metadata=message.response_metadata,
+        usage_metadata=message.usage_metadata,
+        chunk_position="last",
+        name=message.name,
     )

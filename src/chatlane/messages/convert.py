@@ -10,6 +10,7 @@ from chatlane.messages.parts import openai_piece, parse_calls
 MessageLikeRepresentation = BaseMessage | str | tuple[str, Any] | list[Any] | Mapping[str, Any]
 
 _ROLES = {"user": "human", "assistant": "ai", "developer": "system"}
+_USUAL = frozenset(CLASSES.values())
 _ACCEPTED = "a message, a string, a (role, content) pair or a dict with 'role' and 'content'"
 
 
@@ -73,7 +74,8 @@ def convert_to_messages(messages: Iterable[MessageLikeRepresentation] | Any) -> 
         messages = messages.to_messages()
     elif isinstance(messages, (str, BaseMessage)):
         messages = [messages]
-    return [item if isinstance(item, BaseMessage) else to_message(item) for item in messages]
+    given: list[Any] = list(messages)
+    return given if _USUAL.issuperset(map(type, given)) else [*map(to_message, given)]
 
 
 def message_to_dict(message: BaseMessage) -> Data:

@@ -5,25 +5,22 @@ from typing import Any, Literal
 
 from chatlane._json import encode
 from chatlane.exceptions import InvalidInputError
-from chatlane.messages.base import AIMessage, BaseMessage, ChatMessage, Data, RemoveMessage, ToolMessage
+from chatlane.messages.base import BaseMessage, ChatMessage, Data, RemoveMessage
 from chatlane.messages.blocks import ContentBlock
 from chatlane.messages.convert import MessageLikeRepresentation, convert_to_messages
 
-_ROLES = {"human": "user", "ai": "assistant", "tool": "tool"}
 #: Blocks that are never part of `content` in this form.
 _NOT_CONTENT = ("tool_call", "invalid_tool_call", "tool_call_chunk", "reasoning")
 
 
 def role_of(message: BaseMessage) -> str:
-    if role := _ROLES.get(message.type):
-        return role
+    if message._role:
+        return message._role
     if isinstance(message, ChatMessage):
         return message.role
     if isinstance(message, RemoveMessage):
         raise InvalidInputError("A RemoveMessage cannot be sent to a model.")
-    kind = message.type.removesuffix("MessageChunk").lower()
-    role = message.additional_kwargs.get("__openai_role__") or _ROLES.get(kind, kind)
-    return str(role)
+    return str(message.additional_kwargs.get("__openai_role__") or message.type.removesuffix("MessageChunk").lower())
 
 
 def media_url(block: ContentBlock) -> str:
@@ -83,32 +80,43 @@ def _part(block: ContentBlock) -> Data:
     return part | extras(block, "cache_control")
 
 
-def openai_message(message: BaseMessage, read: Callable[[BaseMessage], list[ContentBlock]]) -> Data:
-    """One message. `read` gives the blocks of content that is not a plain string."""
-    content: Any = message.content
-    role = _ROLES.get(message.type) or role_of(message)
-    if content.__class__ is not str:
-        content = [_part(block) for block in read(message) if block["type"] not in _NOT_CONTENT]
-        if role != "user" and all(part.keys() == {"type", "text"} for part in content):
-            content = ("" if role == "assistant" else "\n").join([part["text"] for part in content])
-    if role == "tool" and isinstance(message, ToolMessage):
-        return {"role": role, "content": content, "tool_call_id": message.tool_call_id}
-    row = {"role": role, "content": content}
-    if message.name:
-        row["name"] = message.name
-    if role == "assistant" and isinstance(message, AIMessage):
-        if message.tool_calls:
-            row["tool_calls"] = [
-                {
-                    "type": "function",
-                    "id": c["id"],
-                    "function": {"name": c["name"], "arguments": encode(c["args"]).decode()},
-                }
-                for c in message.tool_calls
-            ]
-        elif not content:
-            row["content"] = message.additional_kwargs.get("refusal") or ""
-    return row
+def _parts(blocks: list[ContentBlock], role: str) -> str | list[Data]:
+    parts = [_part(block) for block in blocks if block["type"] not in _NOT_CONTENT]
+    if role != "user" and all(part.keys() == {"type", "text"} for part in parts):
+        return ("" if role == "assistant" else "\n").join([part["text"] for part in parts])
+    return parts
+
+
+def openai_rows(
+    messages: Iterable[Any],
+    read: Callable[[BaseMessage], list[ContentBlock]],
+    amend: Callable[[BaseMessage, Data], None] | None = None,
+) -> list[Data]:
+    """`read` gives the blocks of content that is not a string. `amend` sees the rows that are more than plain text."""
+    rows = []
+    for message in messages:
+        role, content = message._role, message.content
+        plain = type(content) is str
+        if not plain:
+            content = _parts(read(message), role_of(message))
+        row: Data
+        if role == "tool":
+            row = {"role": role, "content": content, "tool_call_id": message.tool_call_id}
+        else:
+            row = {"role": role or role_of(message), "content": content}
+            if message.name:
+                row["name"] = message.name
+            if role == "assistant" and message.tool_calls:
+                calls = row["tool_calls"] = []
+                for call in message.tool_calls:
+                    function = {"name": call["name"], "arguments": encode(call["args"]).decode()}
+                    calls.append({"type": "function", "id": call["id"], "function": function})
+            if message.additional_kwargs or not plain:
+                row["content"] = content or message.additional_kwargs.get("refusal") or ""
+                if amend:
+                    amend(message, row)
+        rows.append(row)
+    return rows
 
 
 def convert_to_openai_messages(
@@ -121,13 +129,14 @@ def convert_to_openai_messages(
     if text_format not in ("string", "block"):
         raise ValueError(f"text_format is 'string' or 'block', not {text_format!r}")
     single = isinstance(messages, BaseMessage | str | dict)
-    rows = []
-    for message in convert_to_messages([messages] if single else messages):
-        row = openai_message(message, lambda each: each.content_blocks)
+    given = convert_to_messages([messages] if single else messages)
+    rows = openai_rows(given, lambda each: each.content_blocks)
+    for message, row in zip(given, rows, strict=True):
         content = row["content"]
         if text_format == "block" and isinstance(content, str):
             row["content"] = [{"type": "text", "text": content}] if content else []
         elif text_format == "string" and isinstance(content, list) and all(p["type"] == "text" for p in content):
             row["content"] = "\n".join([part["text"] for part in content])
-        rows.append(row | ({"id": message.id} if include_id else {}))
+        if include_id:
+            row["id"] = message.id
     return rows[0] if single else rows

@@ -1,15 +1,18 @@
 """What every vendor's chat model shares: the four hooks over HTTP, its profile, and tools."""
 
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import AsyncIterator, Awaitable, Iterator, Sequence
+from contextlib import aclosing, closing
+from functools import cached_property
 from typing import Any, ClassVar
 
 from chatlane._io import ASYNC, SYNC, complete
 from chatlane.exceptions import InvalidInputError, ModelRefusalError, ToolChoiceError
 from chatlane.language_models import BaseChatModel, LanguageModelInput, ModelProfile
+from chatlane.language_models.call import Call
 from chatlane.language_models.chat_models import Method
-from chatlane.messages import AIMessage, BaseMessage, SystemMessage
+from chatlane.language_models.hooks import overrides, stock
+from chatlane.messages import AIMessage, AIMessageChunk, BaseMessage, SystemMessage
 from chatlane.outputs import ChatGenerationChunk, ChatResult
 from chatlane.providers.endpoint import split_url
 from chatlane.providers.history import Recipient
@@ -62,7 +65,7 @@ class HttpChatModel(HttpModel, BaseChatModel):
         origin = {"model_name": self.model, **self._origin()}
         return Recipient(self.model, origin, self.profile or {}, self._place[0].call_id, self._native)
 
-    def _encode(self, messages: list[BaseMessage], stream: bool, params: Data) -> Request:
+    def _encode(self, messages: list[BaseMessage], params: Data, stream: bool) -> Request:
         if "tools" in params or "tool_choice" in params:
             self._check_tools(params)
         if "response_format" in params:
@@ -82,7 +85,7 @@ class HttpChatModel(HttpModel, BaseChatModel):
             raise InvalidInputError(f"{self.model} cannot call tools: its profile has tool_calling=False.")
         if profile.get("tool_choice") is False and choice not in (None, "auto", "none"):
             raise InvalidInputError(f"{self.model} cannot be forced to call a tool: its profile has tool_choice=False.")
-        params["tools"] = [t if t.__class__ is dict and "function" in t else convert_to_openai_tool(t) for t in tools]
+        params["tools"] = [t if type(t) is dict and "function" in t else convert_to_openai_tool(t) for t in tools]
         if choice:
             params["tool_choice"] = choice
 
@@ -103,28 +106,35 @@ class HttpChatModel(HttpModel, BaseChatModel):
     def _generate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        result: ChatResult = complete(
-            self._fetch(SYNC, self._params(stop, kwargs), partial(self._encode, messages, False))
-        )
-        return result
+        return complete(self._fetch(SYNC, messages, stop, kwargs))
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        result: ChatResult = await self._fetch(
-            ASYNC, self._params(stop, kwargs), partial(self._encode, messages, False)
-        )
-        return result
+        return await self._fetch(ASYNC, messages, stop, kwargs)
+
+    def _attempt(self, call: Call) -> Awaitable[ChatResult]:
+        if overrides(self, _HOOKS):
+            return super()._attempt(call)
+        return self._fetch(call.io, call.messages, call.stop, call.kwargs)
+
+    def _pieces(self, call: Call) -> Any:
+        if overrides(self, _STREAMS):
+            return super()._pieces(call)
+        return self._chunks(call.io, call.messages, call.stop, call.kwargs)
 
     def _stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        return self._open_stream(self._params(stop, kwargs), partial(self._encode, messages, True)).read()
+        with closing(self._chunks(SYNC, messages, stop, kwargs)) as chunks:
+            yield from map(_wrapped, chunks)
 
-    def _astream(
+    async def _astream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
-        return self._open_stream(self._params(stop, kwargs), partial(self._encode, messages, True)).aread()
+        async with aclosing(self._chunks(ASYNC, messages, stop, kwargs)) as chunks:
+            async for chunk in chunks:
+                yield _wrapped(chunk)
 
     def bind_tools(
         self,
@@ -182,6 +192,15 @@ class HttpChatModel(HttpModel, BaseChatModel):
             if method == "json_mode"
             else self._response_format(schema, strict)
         }
+
+
+#: These only wrap `_fetch` and `_chunks`, so a call skips them unless one is overridden.
+_HOOKS, _STREAMS = stock(HttpChatModel, "_generate", "_agenerate"), stock(HttpChatModel, "_stream", "_astream")
+
+
+def _wrapped(chunk: AIMessageChunk) -> ChatGenerationChunk:
+    number = chunk._rest.pop("candidate", None)
+    return ChatGenerationChunk(chunk, {"candidate": number} if number else None)
 
 
 def instructed(messages: list[BaseMessage], words: str) -> list[BaseMessage]:

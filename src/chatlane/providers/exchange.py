@@ -7,17 +7,15 @@ from typing import TypeVar
 from chatlane import _json
 from chatlane._io import ASYNC, IO, SYNC
 from chatlane._transport import Response
-from chatlane._transport.framing import MAX_EVENT, too_large
+from chatlane._transport.framing import DONE, MAX_EVENT, too_large
 from chatlane.exceptions import IncompleteStreamError, ModelAPIError, ModelConnectionError, ModelError
-from chatlane.messages import AIMessage
-from chatlane.messages.chunks import message_to_chunk
-from chatlane.outputs import ChatGenerationChunk
+from chatlane.messages import AIMessageChunk
 from chatlane.providers.endpoint import Endpoint
-from chatlane.providers.wire import Decoder, Reported
+from chatlane.providers.wire import Decoder, Reported, as_chunks
 
 T = TypeVar("T")
 
-_MALFORMED = (*_json.BAD_JSON, TypeError, LookupError, AttributeError, ArithmeticError)
+_UNREAD = (Reported, *_json.BAD_JSON, TypeError, LookupError, AttributeError, ArithmeticError)
 #: How much of an error's body is read.
 _ERROR_BYTES = 1 << 16
 #: After a stream's last event, how long to wait for the body's end, which keeps the connection reusable.
@@ -76,18 +74,25 @@ class Exchange:
         held, self._half = self._half, b""
         return re.sub(_ESCAPES, mend, data.decode("utf-8-sig", "replace").encode())
 
-    def _decode(self, read: Callable[[bytes], T], data: bytes, mend: bool = True) -> T:
+    def _decode(self, read: Callable[[bytes], T], data: bytes) -> T:
         try:
             return read(data)
-        except Reported as report:
-            raise self._report(_json.encode(report.args[0]) if report.args else data) from None
-        except _MALFORMED as problem:
-            from chatlane.providers.errors import quote
+        except _UNREAD as problem:
+            return self._decode_again(read, data, problem)
 
-            if mend and isinstance(problem, ValueError) and (mended := self._mended(data)) != data:
-                return self._decode(read, mended, mend=False)
-            reason = self._endpoint.redact(str(problem))[:200]
-            raise ModelAPIError(f"The server's answer is not a reply ({reason}): {quote(self._shown(data))}") from None
+    def _decode_again(self, read: Callable[[bytes], T], data: bytes, problem: Exception) -> T:
+        """Read data that failed with its text mended, if that helps. Otherwise raise the `ModelError` for it."""
+        if isinstance(problem, ValueError) and (mended := self._mended(data)) != data:
+            try:
+                return read(mended)
+            except _UNREAD as second:
+                problem, data = second, mended
+        if isinstance(problem, Reported):
+            raise self._report(_json.encode(problem.args[0]) if problem.args else data) from None
+        from chatlane.providers.errors import quote
+
+        reason = self._endpoint.redact(str(problem))[:200]
+        raise ModelAPIError(f"The server's answer is not a reply ({reason}): {quote(self._shown(data))}") from None
 
     def _read_body(self, read: Callable[[bytes], T]) -> T:
         body = b"".join(self._parts)
@@ -112,7 +117,7 @@ class Exchange:
 
 
 class Stream(Exchange):
-    __slots__ = ("_decoder", "_framing", "_live", "_strict")
+    __slots__ = ("_decoder", "_failure", "_framing", "_live", "_strict")
 
     def __init__(
         self, endpoint: Endpoint, path: str, body: object, timeout: float, decoder: Decoder, strict: bool
@@ -120,28 +125,38 @@ class Stream(Exchange):
         super().__init__(endpoint, path, body, timeout)
         self._decoder, self._framing = decoder, decoder.framing()
         self._strict = strict
+        self._failure: ModelError | None = None
         #: Whether an event has come. Until then the body is kept, in case it is not a stream after all.
         self._live = False
 
-    def _events(self, data: bytes) -> list[bytes] | None:
-        """The events that `data` completes, or `None` when nothing more is wanted."""
+    def _feed(self, data: bytes) -> list[AIMessageChunk] | None:
+        """The chunks that `data` completes, or `None` when nothing more is wanted."""
         if self._live:
-            return None if self._decoder.done else self._framing.feed(data)
+            return None if self._decoder.done else self._chunks(self._framing.feed(data))
         if not self._keep(data):
             return None
-        events = self._framing.feed(data) if self._response.status < 300 else []
-        if events:
-            self._live, self._parts = True, []
-        return events
+        if self._response.status >= 300 or not (events := self._framing.feed(data)):
+            return []
+        self._live, self._parts = True, []
+        return self._chunks(events)
 
-    def _chunks(self, events: list[bytes]) -> Iterator[ChatGenerationChunk]:
+    def _chunks(self, events: list[bytes]) -> list[AIMessageChunk]:
+        """An error waits in `_failure`, so that the chunks before it go out however the packets fell."""
         decoder = self._decoder
+        chunks: list[AIMessageChunk] = []
         read = decoder.event
-        for event in events:
-            yield from self._decode(read, event)
-            if decoder.done:
-                self._response.timeout = _LINGER
-                break
+        try:
+            for event in events:
+                try:
+                    chunks += read(event)
+                except _UNREAD as problem:
+                    chunks += self._decode_again(read, event, problem)
+                if decoder.done:
+                    self._response.timeout = _LINGER
+                    break
+        except ModelError as error:
+            self._failure, decoder.done = error, False
+        return chunks
 
     def _broken(self, error: ModelError) -> None:
         """Raise, unless the reply is already whole or the status says more."""
@@ -151,42 +166,40 @@ class Stream(Exchange):
             raise self._advised(IncompleteStreamError(f"The stream broke off. {error}")) from error
         raise self._advised(error)
 
-    def _end(self) -> Iterator[ChatGenerationChunk]:
+    def _end(self) -> Iterator[AIMessageChunk]:
         decoder = self._decoder
         try:
-            unclosed = [] if decoder.done or self._response.status >= 300 else self._framing.flush()
+            unclosed = [] if decoder.done or self._failure or self._response.status >= 300 else self._framing.flush()
             if not (self._live or unclosed):
                 # An error, a page of HTML, or a host that answers whole even when asked for a stream.
-                for number, generation in enumerate(self._read_body(decoder.whole).generations):
-                    assert isinstance(generation.message, AIMessage)
-                    yield ChatGenerationChunk(
-                        message_to_chunk(generation.message), {"candidate": number} if number else None
-                    )
+                yield from as_chunks(self._read_body(decoder.whole))
                 return
             if unclosed and (not self._live or _is_whole(unclosed[0])):
                 yield from self._chunks(unclosed)
+            if self._failure:
+                raise self._failure
             if self._strict and not decoder.ended:
                 raise IncompleteStreamError("The stream ended before the reply did.")
             yield from self._decode(lambda _: decoder.finish(), b"".join(unclosed))
         except ModelError as error:
             raise self._advised(error)  # noqa: B904  # the same error, with its own cause
 
-    def read(self) -> Iterator[ChatGenerationChunk]:
+    def read(self) -> Iterator[AIMessageChunk]:
         response = self._open(SYNC)
         try:
-            while (data := response.read()) and (events := self._events(data)) is not None:
-                yield from self._chunks(events)
+            while not self._failure and (data := response.read()) and (chunks := self._feed(data)) is not None:
+                yield from chunks
         except ModelError as error:
             self._broken(error)
         finally:
             response.close()
         yield from self._end()
 
-    async def aread(self) -> AsyncIterator[ChatGenerationChunk]:
+    async def aread(self) -> AsyncIterator[AIMessageChunk]:
         response = self._open(ASYNC)
         try:
-            while (data := await response.aread()) and (events := self._events(data)) is not None:
-                for chunk in self._chunks(events):
+            while not self._failure and (data := await response.aread()) and (chunks := self._feed(data)) is not None:
+                for chunk in chunks:
                     yield chunk
         except ModelError as error:
             self._broken(error)
@@ -198,6 +211,6 @@ class Stream(Exchange):
 
 def _is_whole(event: bytes) -> bool:
     try:
-        return event == b"[DONE]" or _json.decode(event) is not None
+        return event == DONE or _json.decode(event) is not None
     except _json.BAD_JSON:
         return False

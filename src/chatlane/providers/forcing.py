@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from chatlane import _json
 from chatlane._schema.dialects import rewrite
 from chatlane.exceptions import InvalidInputError
-from chatlane.messages import AIMessage, BaseMessage
+from chatlane.messages import AIMessage, AIMessageChunk, BaseMessage
 from chatlane.messages.blocks import text_of
-from chatlane.messages.chunks import message_to_chunk
 from chatlane.messages.parts import CUT, parse_calls, tool_call_chunk
-from chatlane.outputs import ChatGenerationChunk, ChatResult
+from chatlane.outputs import ChatResult
 from chatlane.providers.chat_model import instructed
-from chatlane.providers.wire import Chunks, Data, Decoder, joined
+from chatlane.providers.wire import Chunks, Data, Decoder, as_chunks, joined
 from chatlane.tools.calling import forced_name
 
 
@@ -67,21 +65,20 @@ class _ForcedCall(Decoder):
     def __init__(self, functions: list[Data], inner: Decoder) -> None:
         super().__init__({})
         self._inner = inner
-        self._held: list[ChatGenerationChunk] = []
+        self._held: list[AIMessageChunk] = []
         self._name = functions[0]["name"] if len(functions) == 1 else None
         self._started: set[object] = set()
         self.framing = inner.framing
 
-    def _as_arguments(self, piece: ChatGenerationChunk) -> ChatGenerationChunk:
-        chunk: Any = piece.message
+    def _as_arguments(self, chunk: AIMessageChunk) -> AIMessageChunk:
         call = tool_call_chunk(args=text_of(chunk.content), index=0)
-        if (candidate := str(piece.generation_info)) not in self._started:
+        if (candidate := chunk._rest.get("candidate")) not in self._started:
             self._started.add(candidate)
             call["name"], call["id"] = self._name, self.call_id(None)
         chunk.content, chunk.tool_call_chunks = "", [call]
         if chunk.response_metadata.get("finish_reason") == "stop":
             chunk.response_metadata["finish_reason"] = "tool_calls"
-        return piece
+        return chunk
 
     def event(self, data: bytes) -> Chunks:
         chunks = self._inner.event(data)
@@ -94,13 +91,7 @@ class _ForcedCall(Decoder):
     def finish(self) -> Chunks:
         if self._name:
             return [self._as_arguments(chunk) for chunk in self._inner.finish()]
-        messages: list[Any] = [
-            each.message for each in self._called(joined([*self._held, *self._inner.finish()])).generations
-        ]
-        return [
-            ChatGenerationChunk(message_to_chunk(each), {"candidate": n} if n else None)
-            for n, each in enumerate(messages)
-        ]
+        return as_chunks(self._called(joined([*self._held, *self._inner.finish()])))
 
     def whole(self, body: bytes) -> ChatResult:
         return self._called(self._inner.whole(body))

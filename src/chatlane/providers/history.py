@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from chatlane.exceptions import InvalidInputError
@@ -19,7 +20,7 @@ class Recipient:
         self.model, self.profile = model, profile
         #: What its replies carry in `response_metadata`, and by which it knows them again.
         self.origin = origin
-        self._fits = re.compile(call_id).fullmatch
+        self._fits = lru_cache(4096)(re.compile(call_id).fullmatch)  # an agent sends the same ids again and again
         self._native = native
 
     def owns(self, message: BaseMessage) -> bool:
@@ -53,96 +54,68 @@ class Recipient:
                     )
         return blocks
 
-    def arrange(
-        self, messages: Sequence[BaseMessage], *, tool_media: bool = True, continued: bool = False
-    ) -> list[BaseMessage]:
+    def arrange(self, messages: Sequence[Any], *, tool_media: bool = True, continued: bool = False) -> list[Any]:
         """The conversation with each call's result straight after it, under an id that the vendor takes.
 
         An invalid call goes with empty arguments if it has a result, and is left out if not. Without
         `tool_media`, media in results moves to a user turn. `continued` says the server has earlier turns.
         """
         arranged: list[BaseMessage] = []
-        #: For each id that awaits a result, the ids under which its calls are sent.
-        waiting: dict[Any, list[str]] = {}
         later: list[BaseMessage] = []
+        #: For each id that awaits a result, the ids under which its calls are sent.
+        waiting: dict[Any, tuple[str, ...]] = {}
         used: set[str] = set()
+
+        def answer(result: ToolMessage) -> None:
+            if ids := waiting.pop(result.tool_call_id, None):
+                if len(ids) > 1:
+                    waiting[result.tool_call_id] = ids[1:]
+                if ids[0] != result.tool_call_id:
+                    result = result.model_copy(update={"tool_call_id": ids[0]})
+            elif not continued:
+                raise InvalidInputError(f"The ToolMessage for {result.tool_call_id!r} follows no call with that id.")
+            arranged.append(result if type(result.content) is str else self._result(result, tool_media, later))
+
         for place, message in enumerate(messages):
-            if isinstance(message, AIMessage):
-                if waiting:
-                    break
-                if message.tool_calls or message.invalid_tool_calls:
+            role = message._role
+            if role == "tool":
+                answer(message)
+            elif not waiting:
+                if role == "assistant" and (message.tool_calls or message.invalid_tool_calls):
                     message = self._calling(message, messages, place, waiting, used)
                 arranged.append(message)
-            elif waiting or isinstance(message, ToolMessage):
-                for part in (message,) if isinstance(message, ToolMessage) else _unpacked(message):
-                    if not isinstance(part, ToolMessage):
-                        later.append(part)
-                        continue
-                    if ids := waiting.get(part.tool_call_id):
-                        id = ids.pop(0)
-                        if not ids:
-                            del waiting[part.tool_call_id]
-                        if id != part.tool_call_id:
-                            part = part.model_copy(update={"tool_call_id": id})
-                    elif not continued:
-                        raise InvalidInputError(
-                            f"The ToolMessage for {part.tool_call_id!r} follows no call with that id."
-                        )
-                    arranged.append(part if part.content.__class__ is str else self._result(part, tool_media, later))
-                if later and not waiting:
-                    arranged += later
-                    later = []
+                continue
+            elif role == "assistant":
+                break
             else:
-                arranged.append(message)
+                for part in _unpacked(message):
+                    answer(part) if isinstance(part, ToolMessage) else later.append(part)
+            if later and not waiting:
+                arranged += later
+                later.clear()
         if waiting:
-            raise InvalidInputError(
-                f"The tool call {', '.join(map(repr, waiting))} has no result. Add a ToolMessage for it."
-            )
+            raise InvalidInputError(f"The tool call {', '.join(map(repr, waiting))} has no result. Add a ToolMessage.")
         return arranged
 
     def _calling(
-        self,
-        message: AIMessage,
-        messages: Sequence[BaseMessage],
-        place: int,
-        waiting: dict[Any, list[str]],
-        used: set[str],
+        self, message: AIMessage, messages: Sequence[BaseMessage], place: int, waiting: dict[Any, Any], used: set[str]
     ) -> AIMessage:
         calls: list[Any] = message.tool_calls
-        changed = bool(message.invalid_tool_calls)
-        if changed:
-            answered = _answered(messages, place + 1)
-            calls = calls + [
-                {"name": call["name"] or "unknown", "args": {}, "id": call["id"]}
-                for call in message.invalid_tool_calls
-                if call["id"] in answered
-            ]
-        ids = []
+        changed = False
+        if message.invalid_tool_calls:
+            answered, changed = _answered(messages, place + 1), True
+            kept = [call for call in message.invalid_tool_calls if call["id"] in answered]
+            calls = calls + [{"name": call["name"] or "unknown", "args": {}, "id": call["id"]} for call in kept]
         for call in calls:
-            id = call["id"]
+            id = given = call["id"]
             if id in used or not (id and self._fits(id)):
                 from hashlib import sha256
 
                 # The same conversation always gives the same ids, which vendors' prompt caches need.
                 id, changed = sha256(f"{len(used)}{id!r}".encode()).hexdigest()[:9], True
             used.add(id)
-            ids.append(id)
-            waiting.setdefault(call["id"], []).append(id)
-        if not changed:
-            return message
-        renamed = {call["id"]: id for call, id in zip(calls, ids, strict=True)}
-        content = message.content
-        if not isinstance(content, str):
-            content = [_renamed(block, renamed) for block in content]
-        fresh = [{**call, "id": id} for call, id in zip(calls, ids, strict=True)]
-        extra = {key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"}
-        return AIMessage(
-            content,
-            tool_calls=fresh,
-            additional_kwargs=extra,
-            response_metadata=message.response_metadata,
-            name=message.name,
-        )
+            waiting[given] = (*waiting[given], id) if given in waiting else (id,)
+        return _with_calls(message, calls, waiting) if changed else message
 
     def _result(self, message: ToolMessage, tool_media: bool, later: list[BaseMessage]) -> ToolMessage:
         def stays(block: ContentBlock) -> bool:
@@ -169,10 +142,21 @@ def _needs(block: ContentBlock) -> list[str]:
     return [f"{kind}_inputs", *(["image_url_inputs"] if kind == "image" and "url" in block else [])]
 
 
-def _renamed(block: Any, ids: dict[Any, str]) -> Any:
+def _with_calls(message: AIMessage, calls: list[Any], ids: dict[Any, tuple[str, ...]]) -> AIMessage:
+    unused = {given: iter(sent) for given, sent in ids.items()}
+    return AIMessage(
+        message.content if isinstance(message.content, str) else [_renamed(block, ids) for block in message.content],
+        tool_calls=[{**call, "id": next(unused[call["id"]])} for call in calls],
+        additional_kwargs={key: value for key, value in message.additional_kwargs.items() if key != "tool_calls"},
+        response_metadata=message.response_metadata,
+        name=message.name,
+    )
+
+
+def _renamed(block: Any, ids: dict[Any, tuple[str, ...]]) -> Any:
     if isinstance(block, dict) and block.get("type") in ("tool_call", "invalid_tool_call", "tool_use", "function_call"):
         key = "call_id" if "call_id" in block else "id"
-        return {**block, key: ids.get(block.get(key))}
+        return {**block, key: ids.get(block.get(key), (None,))[0]}
     return block
 
 

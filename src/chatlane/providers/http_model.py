@@ -1,7 +1,7 @@
 """The settings of a model that is reached over HTTP."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import field
 from functools import cached_property
 from math import inf
@@ -11,6 +11,7 @@ from chatlane._fields import Fields
 from chatlane._io import IO
 from chatlane._secrets import Secret, digest, public_url, reveal
 from chatlane.exceptions import MissingKeyError, ModelAuthenticationError
+from chatlane.outputs import ChatResult
 from chatlane.providers.endpoint import Endpoint, is_loopback, split_url
 from chatlane.providers.exchange import Exchange, Stream
 from chatlane.providers.hosts import ANTHROPIC, COMPATIBLE, OPENAI, Host
@@ -162,6 +163,7 @@ class HttpModel(Fields):
     @cached_property
     def _endpoint(self) -> Endpoint:
         self._headers_sent = None if self.default_headers is None else dict(self.default_headers)
+        self._renews_key = callable(self._credential())
         return self._connect()
 
     @cached_property
@@ -199,21 +201,30 @@ class HttpModel(Fields):
             params |= {name: getattr(self, name) for name in own}
         return params
 
-    def _prepare(self, params: Data, encode: Callable[[Data], Request]) -> tuple[Endpoint, str, Data, float, Decoder]:
-        extra_body, headers = params.pop("extra_body", None), params.pop("extra_headers", None)
-        timeout = params.pop("timeout", self.timeout)
-        path, body, decoder = encode(params)
-        if extra_body:
-            body.update(extra_body)
-        endpoint = self._endpoint
-        if callable(self._credential()) or self.default_headers != self._headers_sent:
+    def _encode(self, input: Any, params: Data, stream: bool) -> Request:
+        raise NotImplementedError
+
+    def _prepare(
+        self, input: Any, stop: list[str] | None, kwargs: Data, stream: bool
+    ) -> tuple[Endpoint, str, Data, float, Decoder]:
+        params, endpoint = self._params(stop, kwargs), self._endpoint
+        if self._renews_key or self.default_headers != self._headers_sent:
             vars(self).pop("_endpoint", None)
             endpoint = self._endpoint
-        return endpoint.with_headers(headers) if headers else endpoint, path, body, seconds(timeout), decoder
+        if "extra_headers" in params:
+            endpoint = endpoint.with_headers(params.pop("extra_headers"))
+        timeout = seconds(params.pop("timeout", self.timeout)) if self.timeout or "timeout" in params else _SILENCE
+        extra_body = params.pop("extra_body", None)
+        path, body, decoder = self._encode(input, params, stream)
+        if extra_body:
+            body.update(extra_body)
+        return endpoint, path, body, timeout, decoder
 
-    def _fetch(self, io: IO, params: Data, encode: Callable[[Data], Request]) -> Any:
-        endpoint, path, body, timeout, decoder = self._prepare(params, encode)
+    def _fetch(self, io: IO, input: Any, stop: list[str] | None, kwargs: Data) -> Coroutine[Any, Any, ChatResult]:
+        endpoint, path, body, timeout, decoder = self._prepare(input, stop, kwargs, False)
         return Exchange(endpoint, path, body, timeout).fetch(io, decoder.whole)
 
-    def _open_stream(self, params: Data, encode: Callable[[Data], Request]) -> Stream:
-        return Stream(*self._prepare(params, encode), getattr(self, "require_finish_signal", None) is not False)
+    def _chunks(self, io: IO, input: Any, stop: list[str] | None, kwargs: Data) -> Any:
+        strict = getattr(self, "require_finish_signal", None) is not False
+        stream = Stream(*self._prepare(input, stop, kwargs, True), strict)
+        return stream.read() if io.blocking else stream.aread()

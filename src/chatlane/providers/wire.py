@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 from chatlane._transport.framing import Lines, ServerSentEvents
 from chatlane.messages import AIMessageChunk, UsageMetadata
-from chatlane.messages.chunks import Accumulator
-from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from chatlane.messages.chunks import Accumulator, message_to_chunk
+from chatlane.outputs import ChatGeneration, ChatResult
 
 Data = dict[str, Any]
-Chunks = Sequence[ChatGenerationChunk]
+Chunks = Sequence[AIMessageChunk]
 
 
 class Reported(Exception):
@@ -60,11 +60,12 @@ class Decoder:
             about["vendor_finish_reason"] = reason
         return about
 
-    def last(self, about: Data, candidate: int = 0, **fields: Any) -> ChatGenerationChunk:
-        chunk = AIMessageChunk(
-            id=self.id, response_metadata=about, usage_metadata=self.usage, chunk_position="last", **fields
-        )
-        return ChatGenerationChunk(chunk, {"candidate": candidate} if candidate else None)
+    def piece(self, content: Any, calls: Any = None) -> AIMessageChunk:
+        return AIMessageChunk(content, self.id, tool_call_chunks=calls) if calls else AIMessageChunk(content, self.id)
+
+    def last(self, about: Data, candidate: int = 0, **fields: Any) -> AIMessageChunk:
+        fields |= {"response_metadata": about, "usage_metadata": self.usage, "chunk_position": "last"}
+        return of_candidate(AIMessageChunk("", self.id, **fields), candidate)
 
     def call_id(self, given: object) -> str:
         """An id that a result can name: the vendor's, unless that is missing or repeated."""
@@ -74,14 +75,26 @@ class Decoder:
         return id
 
 
-def joined(chunks: Iterable[ChatGenerationChunk]) -> ChatResult:
+def of_candidate(chunk: AIMessageChunk, number: int) -> AIMessageChunk:
+    if number:
+        chunk._rest["candidate"] = number
+    return chunk
+
+
+def joined(chunks: Iterable[AIMessageChunk]) -> ChatResult:
     totals: dict[int, Accumulator] = {}
     for chunk in chunks:
-        number = chunk.generation_info["candidate"] if chunk.generation_info else 0
+        number = chunk._rest.get("candidate", 0)
         if number not in totals:
             totals[number] = Accumulator()
-        totals[number].add(*chunk.message._piece())
+        totals[number].add(chunk.content, chunk._id, chunk._rest)
     return ChatResult([ChatGeneration(totals[number].message()) for number in sorted(totals)])
+
+
+def as_chunks(result: ChatResult) -> Chunks:
+    """Each candidate of a whole reply as one chunk."""
+    messages: list[Any] = [generation.message for generation in result.generations]
+    return [of_candidate(message_to_chunk(message), number) for number, message in enumerate(messages)]
 
 
 def text(value: object) -> str:

@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Sequence
-from contextlib import aclosing, closing
+from contextlib import aclosing
 from contextvars import copy_context
 from itertools import islice
 from typing import Any
 
-from chatlane._io import ASYNC, IO, SYNC, abandoned, complete
+from chatlane._io import ASYNC, IO, SYNC, Crew, complete, crew
 
 DEFAULT_CONCURRENCY = 16
 
@@ -28,11 +28,11 @@ class _Plan:
         self._items = enumerate(items)
         self._return_exceptions = return_exceptions
 
-    def due(self) -> list[tuple[int, Any]]:
+    def due(self, most: int | None = None) -> list[tuple[int, Any]]:
         started: list[tuple[int, Any]] = []
         if self.failure is None:
             try:
-                started.extend(islice(self._items, self.limit - self.running))
+                started.extend(islice(self._items, most or self.limit - self.running))
             except Exception as error:  # the inputs' own iterator failed
                 self.failure = error
         self.running += len(started)
@@ -43,12 +43,49 @@ class _Plan:
         self.running -= 1
         if error is None:
             return [(index, result)]
-        if not isinstance(error, Exception):
-            raise error
-        if self._return_exceptions:
+        if self._return_exceptions and isinstance(error, Exception):
             return [(index, error)]
         self.failure = self.failure or error
         return []
+
+
+def _hire(team: Crew, job: Job, take: Callable[[], Any], give: Callable[[Outcome], None]) -> threading.Thread:
+    """Start a thread that does the job for each pair of index and item from `take`, until that gives nothing."""
+
+    def work() -> None:
+        crew.set(team)
+        while (entry := take()) and not team.is_set():
+            try:
+                give((entry[0], complete(job(SYNC, entry[1])), None))
+            except BaseException as error:
+                give((entry[0], None, error))
+        team.pause()
+
+    thread = threading.Thread(target=copy_context().run, args=(work,), daemon=True)
+    thread.start()
+    return thread
+
+
+def _in_threads(job: Job, plan: _Plan, size: int, keep: Callable[[int, Any], None]) -> None:
+    """Workers serve themselves, so this thread sleeps until the end."""
+    team, lock = Crew(), threading.Lock()
+
+    def take() -> Any:
+        with lock:
+            return next(iter(plan.due(1)), None)
+
+    def give(outcome: Outcome) -> None:
+        with lock:
+            for pair in plan.settle(outcome):
+                keep(*pair)
+
+    try:
+        for thread in [_hire(team, job, take, give) for _ in range(min(plan.limit, size))]:
+            thread.join()
+    finally:
+        team.set()
+    if plan.failure:
+        raise plan.failure
 
 
 def as_completed(
@@ -57,32 +94,26 @@ def as_completed(
     """Run jobs in threads. `items` is read lazily, in the caller's thread."""
     from queue import SimpleQueue
 
-    plan, workers, stop = _Plan(items, limit, return_exceptions), 0, threading.Event()
+    plan, workers, team = _Plan(items, limit, return_exceptions), 0, Crew()
     waiting: SimpleQueue[tuple[int, Any] | None] = SimpleQueue()
     outcomes: SimpleQueue[Outcome] = SimpleQueue()
 
-    def work() -> None:
-        abandoned.set(stop)
-        while (entry := waiting.get()) and not stop.is_set():
-            try:
-                outcomes.put((entry[0], complete(job(SYNC, entry[1])), None))
-            except BaseException as error:
-                outcomes.put((entry[0], None, error))
+    def take() -> Any:
+        team.pause()
+        return waiting.get()
 
     try:
         while True:
-            for entry in plan.due():
+            for entry in plan.due() if outcomes.empty() else ():  # a failure must be seen before more start
                 waiting.put(entry)
                 if workers < plan.running:
                     workers += 1
-                    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
+                    _hire(team, job, take, outcomes.put)
             if not plan.running:
                 break
             yield from plan.settle(outcomes.get())
-            while not outcomes.empty():  # a failure among them must be seen before more start
-                yield from plan.settle(outcomes.get())
     finally:
-        stop.set()
+        team.set()
         for _ in range(workers):
             waiting.put(None)
     if plan.failure:
@@ -147,9 +178,7 @@ async def run_all(
         if len(items) == 1 and not return_exceptions:
             keep(0, await job(io, items[0]))
         elif io.blocking:
-            with closing(as_completed(job, items, limit, return_exceptions)) as pairs:
-                for pair in pairs:
-                    keep(*pair)
+            _in_threads(job, _Plan(items, limit, return_exceptions), len(items), keep)
         else:
             async with aclosing(aas_completed(job, items, limit, return_exceptions)) as apairs:
                 async for pair in apairs:

@@ -7,7 +7,7 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any
 
-from chatlane._io import IO, abandoned, aclose, close
+from chatlane._io import IO, Crew, aclose, close, crew
 from chatlane.runnables.base import Input, Runnable
 from chatlane.runnables.concurrency import cancel_all, run_all
 from chatlane.runnables.config import RunnableConfig
@@ -38,7 +38,7 @@ class RunnableParallel(Step[Input, dict[str, Any]]):
     def _flow(self, inputs: Iterator[Any], config: RunnableConfig, **kwargs: Any) -> Iterator[Any]:
         seen: list[Any] = []
         outputs: SimpleQueue[Any] = SimpleQueue()
-        reading, stop, room = threading.Lock(), threading.Event(), threading.Semaphore(_AHEAD)
+        reading, stop, room = threading.Lock(), Crew(), threading.Semaphore(_AHEAD)
 
         def copy() -> Iterator[Any]:
             for place in count():
@@ -50,10 +50,11 @@ class RunnableParallel(Step[Input, dict[str, Any]]):
                 yield seen[place]
 
         def branch(key: str, step: Runnable[Any, Any]) -> None:
-            abandoned.set(stop)
+            crew.set(stop)
             chunks = None
             try:
                 for chunk in (chunks := step.transform(copy(), config, **kwargs)):
+                    stop.pause()
                     room.acquire()
                     if stop.is_set():
                         break
@@ -62,6 +63,7 @@ class RunnableParallel(Step[Input, dict[str, Any]]):
             except BaseException as error:
                 outputs.put(error)
             finally:
+                stop.pause()
                 close(chunks)
 
         # The first input is read here, so that a failure before it starts no branch.

@@ -1,7 +1,6 @@
 """Anthropic's chat models."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 from chatlane import _json
@@ -99,8 +98,7 @@ class ChatAnthropic(HttpChatModel):
         """Counted by Anthropic's endpoint, unless there is a `custom_get_token_ids`."""
         if self.custom_get_token_ids:
             return super().get_num_tokens_from_messages(messages, tools)
-        encode = partial(self._encode, convert_to_messages(messages), False)
-        endpoint, path, body, timeout, _ = self._prepare(self._params(None, {"tools": tools}), encode)
+        endpoint, path, body, timeout, _ = self._prepare(convert_to_messages(messages), None, {"tools": tools}, False)
         exchange = Exchange(
             endpoint, f"{path}/count_tokens", {key: body[key] for key in _COUNTED if key in body}, timeout
         )

@@ -6,9 +6,10 @@ from msgspec import Struct
 from msgspec.json import Decoder as JsonDecoder
 
 from chatlane import _json
-from chatlane.messages import AIMessage, AIMessageChunk, ToolCallChunk
+from chatlane._transport.framing import DONE
+from chatlane.messages import AIMessage, ToolCallChunk
 from chatlane.messages.parts import CUT, make_usage, parse_calls, tool_call_chunk
-from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from chatlane.outputs import ChatGeneration, ChatResult
 from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
 
 
@@ -114,7 +115,7 @@ class MessagesDecoder(Decoder):
         return tool_call_chunk(name=text(block.get("name")), args=args, id=block["id"], index=index)
 
     def _chunk(self, content: Any, calls: Any = None) -> Chunks:
-        return (ChatGenerationChunk(AIMessageChunk(content, self.id, calls)),)
+        return (self.piece(content, calls),)
 
     def _start(self, index: int, block: Data) -> Chunks:
         kind = self._kinds[index] = text(block.get("type"))
@@ -136,7 +137,7 @@ class MessagesDecoder(Decoder):
         kind = delta.pop("type", None)
         if kind == "text_delta":
             words = text(delta["text"])
-            return self._chunk(words if index == self._tail else [{"type": "text", "text": words, "index": index}])
+            return (self.piece(words if index == self._tail else [{"type": "text", "text": words, "index": index}]),)
         if kind == "input_json_delta":
             self._inputs[index].append(args := text(delta["partial_json"]))
             return (
@@ -160,7 +161,7 @@ class MessagesDecoder(Decoder):
         return self._chunk([{"type": self._kinds[index], "input": given, "index": index}])
 
     def event(self, data: bytes) -> Chunks:
-        if data == b"[DONE]":
+        if data == DONE:
             return ()
         event = _parse(data)
         kind = event.type

@@ -8,8 +8,7 @@ from msgspec.json import Decoder as JsonDecoder
 from chatlane import _json
 from chatlane.messages import AIMessageChunk
 from chatlane.messages.parts import make_usage, tool_call_chunk
-from chatlane.outputs import ChatGenerationChunk
-from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
+from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, of_candidate, text
 
 
 class _Content(Struct, gc=False):
@@ -48,10 +47,9 @@ _FAULTS = """MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS MI
 class _Draft:
     """One candidate so far. Parts of one kind join in a block, until one of them brings a signature."""
 
-    __slots__ = ("blocks", "calls", "details", "info", "open", "reason")
+    __slots__ = ("blocks", "calls", "details", "open", "reason")
 
-    def __init__(self, number: int) -> None:
-        self.info = {"candidate": number} if number else None
+    def __init__(self) -> None:
         self.blocks = self.calls = 0
         self.open: str | None = None
         self.reason: object = None
@@ -94,7 +92,9 @@ class ContentDecoder(Decoder):
             id, name = self.call_id(call.get("id")), text(call.get("name"))
             piece = tool_call_chunk(name=name, args=_json.dumps(call.get("args")), id=id, index=draft.calls)
             draft.calls += 1
-            return AIMessageChunk([draft.block("tool_call", signature, id=id)] if signature else "", self.id, [piece])
+            return AIMessageChunk(
+                [draft.block("tool_call", signature, id=id)] if signature else "", self.id, tool_call_chunks=[piece]
+            )
         if (inline := part.get("inlineData")) and not part.get("thought"):
             form = text(inline.get("mimeType"))
             kind = form[:5] if form.startswith(("image", "audio", "video")) else "file"
@@ -120,10 +120,10 @@ class ContentDecoder(Decoder):
                 body.candidates = [_Candidate(finish_reason="SAFETY")]
         chunks = []
         for candidate in body.candidates or ():
-            draft = self._drafts.get(number := candidate.index or 0) or self._drafts.setdefault(number, _Draft(number))
+            draft = self._drafts.get(number := candidate.index or 0) or self._drafts.setdefault(number, _Draft())
             for part in (candidate.content and candidate.content.parts) or ():
                 if chunk := self._read(part, draft):
-                    chunks.append(ChatGenerationChunk(chunk, draft.info))
+                    chunks.append(of_candidate(chunk, number))
                     draft.reason = None  # a finish reason can come in mid-stream, and then it is not the end
             draft.reason = candidate.finish_reason or draft.reason
             if (

@@ -7,9 +7,9 @@ from msgspec.json import Decoder as JsonDecoder
 
 from chatlane import _json
 from chatlane._transport.framing import Lines
-from chatlane.messages import AIMessageChunk, ToolCallChunk
+from chatlane.messages import ToolCallChunk
+from chatlane.messages.base import new_id
 from chatlane.messages.parts import make_usage, openai_piece
-from chatlane.outputs import ChatGenerationChunk
 from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
 
 
@@ -36,6 +36,7 @@ class OllamaDecoder(Decoder):
 
     def __init__(self, origin: Data) -> None:
         super().__init__(origin)
+        self.id = new_id()  # Ollama gives none
         self._calls = 0
 
     def _call(self, call: Data) -> ToolCallChunk:
@@ -55,10 +56,12 @@ class OllamaDecoder(Decoder):
             raise ValueError("it has no message")
         if not message or not (message.content or message.thinking or message.tool_calls):
             return ()
-        calls = [*map(self._call, message.tool_calls)] if message.tool_calls else None
-        extra = {"reasoning_content": message.thinking} if message.thinking else None
-        about = {"logprobs": line.logprobs} if line.logprobs else None
-        return (ChatGenerationChunk(AIMessageChunk(message.content or "", None, calls, extra, about)),)
+        piece = self.piece(message.content or "", message.tool_calls and [*map(self._call, message.tool_calls)])
+        if message.thinking:
+            piece.additional_kwargs = {"reasoning_content": message.thinking}
+        if line.logprobs:
+            piece.response_metadata = {"logprobs": line.logprobs}
+        return (piece,)
 
     def _end(self, last: Data) -> None:
         self.ended = self.done = True

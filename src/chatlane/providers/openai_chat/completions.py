@@ -1,12 +1,12 @@
 """OpenAI's `/completions`: text in, text out."""
 
-from collections.abc import AsyncIterator, Iterator
-from functools import partial
+from collections.abc import Awaitable
 from typing import Any, ClassVar
 
-from chatlane._io import SYNC, complete
-from chatlane.language_models.llms import LLM, Completion
-from chatlane.outputs import ChatGenerationChunk, ChatResult
+from chatlane._io import ASYNC, SYNC, complete
+from chatlane.language_models.call import Call
+from chatlane.language_models.llms import LLM
+from chatlane.outputs import ChatResult
 from chatlane.providers.http_model import Request
 from chatlane.providers.openai_chat.model import OpenAISettings
 from chatlane.providers.openai_chat.reply import ChatDecoder
@@ -27,32 +27,22 @@ class OpenAI(OpenAISettings, LLM):
     def _llm_type(self) -> str:
         return "openai"
 
-    def _encode(self, prompt: str, stream: bool, body: Data) -> Request:
+    def _encode(self, prompt: str, body: Data, stream: bool) -> Request:
         body["prompt"] = prompt
         if stream:
             self._streamed(body)
         return ("/completions", body, ChatDecoder({"model_name": self.model, "model_provider": self._place[0].name}))
 
-    async def _complete(self, call: Completion) -> ChatResult:
+    def _attempt(self, call: Call) -> Awaitable[ChatResult]:
         if type(self)._call is not OpenAI._call:
-            return await super()._complete(call)
-        result: ChatResult = await self._fetch(
-            call.io, self._params(call.stop, call.kwargs), partial(self._encode, call.prompt, False)
-        )
-        return result
+            return super()._attempt(call)
+        return self._fetch(call.io, call.messages[0].content, call.stop, call.kwargs)
 
     def _call(self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any) -> str:
-        result: ChatResult = complete(
-            self._fetch(SYNC, self._params(stop, kwargs), partial(self._encode, prompt, False))
-        )
-        return result.generations[0].text
+        return complete(self._fetch(SYNC, prompt, stop, kwargs)).generations[0].text
 
-    def _stream(
-        self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
-    ) -> Iterator[ChatGenerationChunk]:
-        return self._open_stream(self._params(stop, kwargs), partial(self._encode, prompt, True)).read()
+    def _stream(self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any) -> Any:
+        return self._chunks(SYNC, prompt, stop, kwargs)
 
-    def _astream(
-        self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
-    ) -> AsyncIterator[ChatGenerationChunk]:
-        return self._open_stream(self._params(stop, kwargs), partial(self._encode, prompt, True)).aread()
+    def _astream(self, prompt: str, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any) -> Any:
+        return self._chunks(ASYNC, prompt, stop, kwargs)

@@ -2,14 +2,15 @@
 
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, ValidationError, convert
 from msgspec.json import Decoder as JsonDecoder
 
 from chatlane import _json
+from chatlane._transport.framing import DONE
 from chatlane.messages import AIMessage, AIMessageChunk, ToolCallChunk, UsageMetadata
 from chatlane.messages.parts import make_usage, parse_calls
-from chatlane.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, text
+from chatlane.outputs import ChatGeneration, ChatResult
+from chatlane.providers.wire import Chunks, Data, Decoder, Reported, of_candidate, text
 
 
 class _Function(Struct, gc=False):
@@ -49,44 +50,71 @@ class _Choice(Struct, gc=False):
     error: Any = None
 
 
-class _Body(Struct, gc=False):
-    id: Any = None
-    model: Any = None
-    system_fingerprint: Any = None
-    service_tier: Any = None
+class _Event(Struct, gc=False):
+    """What is read of every event. The rest is the same each time, so it is read from the first and the last."""
+
     choices: list[_Choice] | None = None
     usage: Any = None
     error: Any = None
+
+
+class _Body(_Event, gc=False):
+    id: Any = None
+    model: str | None = None
+    system_fingerprint: Any = None
+    service_tier: Any = None
     object: Any = None
     citations: Any = None
 
 
-_parse = JsonDecoder(_Body).decode
+_parse, _parse_event = JsonDecoder(_Body).decode, JsonDecoder(_Event).decode
 _FAILURES = ("error", "abort", "insufficient_system_resource", "network_error")
 
 
-def _usage(raw: Data) -> UsageMetadata | None:
-    given, made = count(raw, "prompt_tokens"), count(raw, "completion_tokens")
-    if given is None and made is None:
+class _Details(Struct, gc=False):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    audio_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _Usage(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+    prompt_cache_hit_tokens: int | None = None
+    prompt_audio_seconds: Any = None
+
+
+_NO_DETAILS = _Details()
+
+
+def _usage(raw: object) -> UsageMetadata | None:
+    try:
+        usage = convert(raw, _Usage, strict=False)
+    except ValidationError:  # odd counts must not cost the reply
         return None
-    given, made = given or 0, made or 0
-    read, written = raw.get("prompt_tokens_details"), raw.get("completion_tokens_details")
-    reasoning = count(written, "reasoning_tokens")
+    if usage.prompt_tokens is None and usage.completion_tokens is None:
+        return None
+    given, made = usage.prompt_tokens or 0, usage.completion_tokens or 0
+    read, written = usage.prompt_tokens_details or _NO_DETAILS, usage.completion_tokens_details or _NO_DETAILS
+    reasoning = written.reasoning_tokens
     # Some hosts count input audio, or thinking, only in the total.
-    if (hidden := (count(raw, "total_tokens") or 0) - given - made) > 0:
-        if count(read, "audio_tokens") or raw.get("prompt_audio_seconds"):
+    if (hidden := (usage.total_tokens or 0) - given - made) > 0:
+        if read.audio_tokens or usage.prompt_audio_seconds:
             given += hidden
         else:
             made, reasoning = made + hidden, reasoning or hidden
-    cached = count(read, "cached_tokens")
     return make_usage(
         given,
         made,
-        cache_read=count(raw, "prompt_cache_hit_tokens") if cached is None else cached,
-        cache_creation=count(read, "cache_write_tokens"),
-        audio_in=count(read, "audio_tokens"),
+        cache_read=usage.prompt_cache_hit_tokens if read.cached_tokens is None else read.cached_tokens,
+        cache_creation=read.cache_write_tokens,
+        audio_in=read.audio_tokens,
         reasoning=reasoning,
-        audio_out=count(written, "audio_tokens"),
+        audio_out=written.audio_tokens,
     )
 
 
@@ -118,10 +146,9 @@ class _Open:
 
 
 class _Candidate:
-    __slots__ = ("calls", "count", "extra", "info", "latest", "reason")
+    __slots__ = ("calls", "count", "extra", "latest", "reason")
 
-    def __init__(self, number: int) -> None:
-        self.info = {"candidate": number} if number else None
+    def __init__(self) -> None:
         self.reason: object = None
         self.calls: dict[object, _Open] = {}
         self.latest: _Open | None = None
@@ -150,7 +177,7 @@ class ChatDecoder(Decoder):
         if body.id and isinstance(body.id, str):
             self.id = about["id"] = self.id or body.id
         if body.model:
-            about["model_name"] = text(body.model)
+            about["model_name"] = body.model
         if body.system_fingerprint:
             about["system_fingerprint"] = body.system_fingerprint
         if body.service_tier:
@@ -160,15 +187,13 @@ class ChatDecoder(Decoder):
         if body.usage and (usage := _usage(body.usage)):
             self.usage, about["token_usage"] = usage, body.usage
 
-    def _read(self, message: _Message) -> tuple[str, Data | None]:
+    def _read(self, message: _Message) -> tuple[str, Data]:
         """A message's or delta's text, and what goes in `additional_kwargs`."""
-        content = message.content
-        if content.__class__ is str and not (
-            message.reasoning_content or message.reasoning or message.reasoning_details or message.refusal
-            or message.annotations or message.audio or message.images or message.function_call
-        ):  # fmt: skip
-            return content, None
-        extra = {key: value for key in _PASSED if (value := getattr(message, key)) and _has_substance(value)}
+        content, extra = message.content, {}
+        if message.reasoning_details or message.annotations or message.audio or message.images or message.function_call:
+            extra = {key: value for key in _PASSED if (value := getattr(message, key)) and _has_substance(value)}
+        elif type(content) is str and not (message.reasoning_content or message.reasoning or message.refusal):
+            return content, extra
         reasoning, field = message.reasoning_content, "reasoning_content"
         if not reasoning and isinstance(message.reasoning, str):
             reasoning, field = message.reasoning, "reasoning"
@@ -203,7 +228,8 @@ class ChatDecoder(Decoder):
             raise ValueError("it has no choices")
         generations = []
         for choice in parsed.choices:
-            self._check(choice)
+            if choice.finish_reason != "stop" or choice.error:
+                self._check(choice)
             message = choice.message or _Message(choice.text)
             if choice.message is None and choice.text is None and not choice.finish_reason:
                 raise ValueError("its choice has no message")
@@ -251,34 +277,48 @@ class ChatDecoder(Decoder):
         return piece
 
     def event(self, data: bytes) -> Chunks:
-        if data == b"[DONE]":
+        if data == DONE:
             self.ended = self.done = True
             return ()
-        body = _parse(data)
-        if not self.id or body.usage or body.error or not body.choices:
-            self._header(body)
+        event = _parse_event(data)
+        if event.usage or event.error or not (event.choices and self._candidates):
+            self._header(_parse(data))
         chunks = []
-        for choice in body.choices or ():
-            candidate = self._candidates.get(choice.index or 0)
-            if candidate is None:
-                candidate = self._candidates[choice.index or 0] = _Candidate(choice.index or 0)
-                self.ended = False
+        for choice in event.choices or ():
+            if (number := choice.index or 0) not in self._candidates:
+                self._candidates[number], self.ended = _Candidate(), False
             delta = choice.delta or choice.message or _Message(choice.text)
-            content, extra = self._read(delta)
-            pieces = [self._piece(call, candidate) for call in delta.tool_calls] if delta.tool_calls else None
-            if delta.extra_content:
-                candidate.extra["extra_content"] = delta.extra_content
-            if choice.finish_reason or choice.error:
-                self._check(choice)
-                self._header(body)
-                candidate.reason = choice.finish_reason
-                self.ended = all(each.reason for each in self._candidates.values())
-            if content or extra or pieces or choice.logprobs:
-                about = {"logprobs": choice.logprobs} if choice.logprobs else None
-                chunks.append(
-                    ChatGenerationChunk(AIMessageChunk(content, self.id, pieces, extra, about), candidate.info)
-                )
+            if type(delta.content) is str and not (
+                delta.tool_calls or delta.reasoning_content or delta.reasoning or delta.reasoning_details
+                or delta.refusal or delta.annotations or delta.audio or delta.images or delta.function_call
+                or delta.extra_content or choice.logprobs or choice.finish_reason or choice.error
+            ):  # fmt: skip
+                chunk = AIMessageChunk(delta.content, self.id)
+            else:
+                chunk = self._rich(delta, choice, data)
+            if chunk.content or chunk._rest:
+                chunks.append(of_candidate(chunk, number) if number else chunk)
         return chunks
+
+    def _rich(self, delta: _Message, choice: _Choice, data: bytes) -> AIMessageChunk:
+        """The chunk of a delta that is more than text."""
+        candidate = self._candidates[choice.index or 0]
+        content, extra = self._read(delta)
+        chunk = AIMessageChunk(content, self.id)
+        if extra:
+            chunk._rest["additional_kwargs"] = extra
+        if delta.tool_calls:
+            chunk._rest["tool_call_chunks"] = [self._piece(call, candidate) for call in delta.tool_calls]
+        if choice.logprobs:
+            chunk.response_metadata = {"logprobs": choice.logprobs}
+        if delta.extra_content:
+            candidate.extra["extra_content"] = delta.extra_content
+        if choice.finish_reason or choice.error:
+            self._check(choice)
+            self._header(_parse(data))
+            candidate.reason = choice.finish_reason
+            self.ended = all(each.reason for each in self._candidates.values())
+        return chunk
 
     def finish(self) -> Chunks:
         if not self._candidates:

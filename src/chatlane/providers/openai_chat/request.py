@@ -1,7 +1,7 @@
 """Messages to a Chat Completions request."""
 
 from chatlane.messages import AIMessage, BaseMessage
-from chatlane.messages.openai_form import openai_message
+from chatlane.messages.openai_form import openai_rows
 from chatlane.providers.history import Recipient
 from chatlane.providers.hosts import Host
 from chatlane.providers.wire import Data
@@ -9,18 +9,18 @@ from chatlane.providers.wire import Data
 
 def chat_request(messages: list[BaseMessage], body: Data, to: Recipient, host: Host) -> Data:
     """`body` holds the call's arguments, and is completed in place."""
-    rows = body["messages"] = []
-    read = to.blocks
-    needs_reasoning = host.needs_reasoning and "tools" in body
-    for message in to.arrange(messages, tool_media=False):
-        row = openai_message(message, read)
-        if (message.additional_kwargs or message.content.__class__ is not str) and isinstance(message, AIMessage):
+
+    def amend(message: BaseMessage, row: Data) -> None:
+        if isinstance(message, AIMessage):
             _return_reasoning(message, row, to)
-        if needs_reasoning and row["role"] == "assistant":
-            row.setdefault("reasoning_content", "")
         elif row["role"] == "developer" and host.name not in ("openai", "azure"):
             row["role"] = "system"
-        rows.append(row)
+
+    rows = body["messages"] = openai_rows(to.arrange(messages, tool_media=False), to.blocks, amend)
+    if host.needs_reasoning and "tools" in body:
+        for row in rows:
+            if row["role"] == "assistant":
+                row.setdefault("reasoning_content", "")
     if "max_tokens" in body:
         # Through a gateway too, OpenAI's reasoning models take only the new name.
         renamed = host.name == "openai" and to.profile.get("reasoning_output")

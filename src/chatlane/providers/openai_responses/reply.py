@@ -9,10 +9,11 @@ from msgspec import Struct
 from msgspec.json import Decoder as JsonDecoder
 
 from chatlane import _json
+from chatlane._transport.framing import DONE
 from chatlane.messages import AIMessageChunk
 from chatlane.messages.blocks import standard_blocks
 from chatlane.messages.parts import make_usage, tool_call_chunk
-from chatlane.outputs import ChatGenerationChunk, ChatResult
+from chatlane.outputs import ChatResult
 from chatlane.providers.wire import Chunks, Data, Decoder, Reported, count, joined, text
 
 
@@ -45,7 +46,7 @@ _ENDS = ("response.completed", "response.incomplete", "response.failed")
 class _Item:
     """An output item under way."""
 
-    __slots__ = ("blocks", "done", "head", "paragraph", "streamed")
+    __slots__ = ("blocks", "call_id", "done", "head", "paragraph", "streamed")
 
     def __init__(self, head: Data) -> None:
         self.head = head
@@ -54,6 +55,7 @@ class _Item:
         #: The parts whose text has gone out as deltas.
         self.streamed: set[object] = set()
         self.paragraph: object = None
+        self.call_id = ""
         self.done = False
 
 
@@ -80,9 +82,6 @@ class ResponsesDecoder(Decoder):
         self._called = False
         self._reason: object = None
 
-    def _chunk(self, content: Any, calls: Any = None) -> ChatGenerationChunk:
-        return ChatGenerationChunk(AIMessageChunk(content, self.id, calls))
-
     def _block(self, item: _Item, part: object, **fields: Any) -> Data:
         if part not in item.blocks:
             item.blocks[part] = self._blocks
@@ -90,28 +89,29 @@ class ResponsesDecoder(Decoder):
             self._blocks += 1
         return {**fields, "index": item.blocks[part]}
 
-    def _text(self, item: _Item, part: int, kind: str, words: str) -> ChatGenerationChunk:
+    def _text(self, item: _Item, part: int, kind: str, words: str) -> AIMessageChunk:
         item.streamed.add(part)
         if part in item.blocks:
             bare = item.blocks[part] == self._tail
-            return self._chunk(words if bare else [self._block(item, part, type=kind, **{kind: words})])
+            return self.piece(words if bare else [self._block(item, part, type=kind, **{kind: words})])
         labels = {key: item.head[key] for key in ("id", "phase") if item.head.get(key)}
         block = self._block(item, part, type=kind, **{kind: words}, **labels)
         # Plain text, first in the reply, needs nothing sent back with it.
-        return self._chunk(words if block["index"] == 0 and kind == "text" and "phase" not in labels else [block])
+        return self.piece(words if block["index"] == 0 and kind == "text" and "phase" not in labels else [block])
 
-    def _open(self, place: int, head: Data) -> list[ChatGenerationChunk]:
+    def _open(self, place: int, head: Data) -> list[AIMessageChunk]:
         item = self._items[place] = _Item(head)
         self._latest, kind = place, text(head.get("type"))
         if kind == "message":
             return []
         if kind != "function_call":
-            return [self._chunk([self._block(item, 0, type=kind)])]
+            return [self.piece([self._block(item, 0, type=kind)])]
         self._called, id = True, self.call_id(head.get("call_id"))
+        item.call_id = id
         block = self._block(item, 0, type=kind, call_id=id)
-        return [self._chunk([block], [tool_call_chunk(name=text(head.get("name")), args="", id=id, index=place)])]
+        return [self.piece([block], [tool_call_chunk(name=text(head.get("name")), args="", id=id, index=place)])]
 
-    def _close(self, place: int, whole: Data) -> list[ChatGenerationChunk]:
+    def _close(self, place: int, whole: Data) -> list[AIMessageChunk]:
         """Whatever of the finished item has not gone out yet."""
         chunks = [] if place in self._items else self._open(place, whole)
         item = self._items[place]
@@ -122,7 +122,7 @@ class ResponsesDecoder(Decoder):
             return chunks + self._close_message(item)
         rest, calls = ({key: value for key, value in whole.items() if value is not None or kind != "reasoning"}, [])
         if kind == "function_call":
-            rest.pop("call_id", None)
+            rest["call_id"] = item.call_id
             args = whole.get("arguments")
             args = text(args) if args is None or isinstance(args, str) else _json.dumps(args)
             calls = [tool_call_chunk(args="" if item.streamed else args, index=place)]
@@ -130,9 +130,9 @@ class ResponsesDecoder(Decoder):
                 calls[0]["error"] = "The reply was cut in the middle of this call."
         elif kind == "reasoning":
             rest["reasoning"] = "" if item.streamed else standard_blocks([whole])[0]["reasoning"]
-        return [*chunks, self._chunk([{**rest, "index": item.blocks[0]}], calls)]
+        return [*chunks, self.piece([{**rest, "index": item.blocks[0]}], calls)]
 
-    def _close_message(self, item: _Item) -> list[ChatGenerationChunk]:
+    def _close_message(self, item: _Item) -> list[AIMessageChunk]:
         chunks = []
         for number, part in enumerate(item.head.get("content") or ()):
             kind = "refusal" if part.get("type") == "refusal" else "text"
@@ -142,10 +142,10 @@ class ResponsesDecoder(Decoder):
                 key: part[key] for key in ("annotations", "logprobs") if part.get(key) and isinstance(part[key], list)
             }
             if notes and number in item.blocks:
-                chunks.append(self._chunk([self._block(item, number, type=kind, **notes)]))
+                chunks.append(self.piece([self._block(item, number, type=kind, **notes)]))
         return chunks
 
-    def _end(self, response: _Response) -> list[ChatGenerationChunk]:
+    def _end(self, response: _Response) -> list[AIMessageChunk]:
         if response.error or response.status == "failed":
             raise Reported({"error": response.error or "The response failed."})
         self._header(response)
@@ -190,7 +190,7 @@ class ResponsesDecoder(Decoder):
         return joined([*self._end(response), *self.finish()])
 
     def event(self, data: bytes) -> Chunks:
-        if data == b"[DONE]":
+        if data == DONE:
             return ()
         event = _parse_event(data)
         kind, place = event.type, self._latest if event.output_index is None else event.output_index
@@ -206,13 +206,13 @@ class ResponsesDecoder(Decoder):
         if kind == "response.function_call_arguments.delta":
             if event.delta:
                 self._items[place].streamed.add(0)
-            return (self._chunk("", [tool_call_chunk(args=text(event.delta), index=place)]),)
+            return (self.piece("", [tool_call_chunk(args=text(event.delta), index=place)]),)
         if kind in ("response.reasoning_summary_text.delta", "response.reasoning_text.delta"):
             item, paragraph = self._items[place], (event.summary_index, event.content_index)
             gap = "\n\n" if item.streamed and paragraph != item.paragraph else ""
             item.streamed.add(0)
             item.paragraph = paragraph
-            return (self._chunk([self._block(item, 0, type="reasoning", reasoning=gap + text(event.delta))]),)
+            return (self.piece([self._block(item, 0, type="reasoning", reasoning=gap + text(event.delta))]),)
         if kind == "response.output_item.added" and event.item:
             return self._open(len(self._items) if event.output_index is None else place, event.item)
         if kind == "response.output_item.done" and event.item:

@@ -1,0 +1,191 @@
+"""Run chatlane beside its peers: `python -m benchmarks.run [--wide] [--only WORDS] [--chart FILE]`."""
+
+import argparse
+import os
+import platform
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import trustme
+
+from benchmarks.chart import draw
+from benchmarks.workloads import MAIN, WIDE
+
+ROOT = Path(__file__).parents[1]
+PEERS = """langchain-openai langchain-anthropic langchain-google-genai langchain-ollama
+    openai pydantic-ai-slim[openai] litellm lm15 liter-llm"""
+MODULES = {
+    "chatlane": "alike",
+    "bare libcurl": "bare",
+    "langchain": "alike",
+    "openai": "openai_sdk",
+    "pydantic-ai": "pydantic_ai_direct",
+    "litellm": "litellm_sdk",
+    "lm15": "lm15_sdk",
+    "liter-llm": "liter_llm_sdk",
+}
+OURS = ("chatlane", "bare libcurl")
+
+
+def peers_python(folder):
+    if not (folder / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/python", "-m", "pip", "install", "-q", *PEERS.split()], check=True)
+        (folder / "installed").touch()
+    return folder / "bin/python"
+
+
+class Bench:
+    def __init__(self, peers, scratch, ports):
+        self.peers, self.scratch = peers, scratch
+        self.stub, self.secure = f"http://127.0.0.1:{ports[0]}", f"https://127.0.0.1:{ports[1]}"
+
+    def once(self, client, *argv):
+        """CPU in µs and peak memory in MB."""
+        env = {
+            "BENCH_CLIENT": client,
+            "BENCH_MODULE": f"benchmarks.clients.{MODULES[client]}",
+            "BENCH_SCRATCH": str(self.scratch),
+            "SSL_CERT_FILE": str(self.scratch / "ca.pem"),
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it would fetch prices
+        }
+        python = sys.executable if client in OURS else self.peers
+        done = subprocess.run([python, "-m", *map(str, argv)], env=env, cwd=ROOT, capture_output=True, text=True)
+        if not re.search(r"[\d.]+ [\d.]+\n$", done.stdout):  # the status is no guide: liter-llm can crash as it exits
+            raise SystemExit(f"{client} failed on {argv[1]}:\n{done.stderr[-2000:]}")
+        return [*map(float, done.stdout.split()[-2:])]
+
+    def measure(self, client, name, size):
+        return self.once(client, "benchmarks.measure", name, size, self.secure if name.startswith("TLS") else self.stub)
+
+    def first_replies(self, clients):
+        runs = [
+            {client: self.once(client, "benchmarks.first_reply", self.stub) for client in clients} for _ in range(7)
+        ]
+        return [{client: statistics.median(run[client][part] for run in runs) for client in clients} for part in (0, 1)]
+
+    def bulk(self, count):
+        """The batch command's records a second, by the clock, and its peak memory."""
+        source = self.scratch / f"{count}.csv"
+        source.write_text("id,text\n" + "".join(f"{n},Review number {n}\n" for n in range(count)))
+        code = "import chatlane.cli as c, benchmarks.first_reply as b; assert not c.main(); print(b.peak_memory())"
+        argv = [
+            "batch",
+            source,
+            "-o",
+            source.with_suffix(".jsonl"),
+            "--prompt",
+            "Classify: {text}",
+            "-m",
+            "openai:demo",
+        ]
+        began = time.perf_counter()
+        memory = subprocess.check_output(
+            [sys.executable, "-c", code, *argv, "--base-url", f"{self.stub}/openai-chat/text/7"],
+            cwd=ROOT,
+            stderr=subprocess.DEVNULL,
+        )
+        return count / (time.perf_counter() - began), float(memory)
+
+
+@contextmanager
+def started(peers):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (8192, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, authority = Path(folder), trustme.CA()
+        authority.cert_pem.write_to_path(scratch / "ca.pem")
+        authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(scratch / "stub.pem")
+        command = [sys.executable, "-m", "benchmarks.stub", scratch / "stub.pem"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as stub:
+            yield Bench(peers, scratch, stub.stdout.readline().split())
+
+
+def row(*cells):
+    shown = [
+        f"{cell:,.{0 if cell >= 100 else 1 if cell >= 10 else 2}f}" if isinstance(cell, float) else cell
+        for cell in cells
+    ]
+    print("|", " | ".join(shown), "|", flush=True)
+
+
+def heading(*cells):
+    row(*cells)
+    row("---", *["---:"] * (len(cells) - 1))
+
+
+def lead(costs):
+    """How many times quicker chatlane is than the fastest peer."""
+    peers = [cost for client, cost in costs.items() if client not in OURS]
+    return min(peers) / costs["chatlane"] if peers else None
+
+
+def main_table(bench, args):
+    heading("Workload", *args.clients, "Lead", "Target")
+    results = {}
+
+    def report(name, costs, target):
+        ratio = lead(costs)
+        row(name, *[costs.get(client, "") for client in args.clients], f"{ratio:.1f}×" if ratio else "", target)
+
+    for name, load in MAIN.items():
+        if args.only in name:
+            clients = [client for client in args.clients if client in (load.clients or MODULES)]
+            passes = [
+                {client: bench.measure(client, name, *load.sizes)[0] for client in clients} for _ in range(args.passes)
+            ]
+            results[name] = {client: statistics.median(each[client] for each in passes) for client in clients}
+            report(name, results[name], f"{load.target}×")
+    if args.only in "Process start":
+        cpu, memory = bench.first_replies(args.clients)
+        report("Process start to first reply", cpu, "1×")
+        report("Peak memory at first reply, MB", memory, "40 MB")
+    if args.chart:
+        args.chart.write_text(draw(results), "utf-8")
+
+
+def wide_table(bench, args):
+    heading("Workload", "Size", "chatlane", "langchain", "lm15", "Lead", "Time at 10× the size", "Memory")
+    for name, load in WIDE.items():
+        if args.only in name:
+            small = {
+                client: bench.measure(client, name, load.sizes[0]) for client in load.clients if client in args.clients
+            }
+            costs, growth = {client: result[0] for client, result in small.items()}, ["", ""]
+            if load.sizes[1:]:
+                (cpu, memory), (large_cpu, large_memory) = (
+                    small["chatlane"],
+                    bench.measure("chatlane", name, load.sizes[1]),
+                )
+                growth = [f"{10 * large_cpu / cpu:.1f}×", f"{memory:.0f} → {large_memory:.0f} MB"]
+            cells = [costs.get(client, "") for client in ("chatlane", "langchain", "lm15")]
+            row(name, f"{load.sizes[0]:,}", *cells, f"{lead(costs):.1f}×" if lead(costs) else "", *growth)
+    if args.only in "chatlane batch":
+        for count in (100_000, 1_000_000):
+            print("\n`chatlane batch`, {:,} records: {:,.0f} a second, {:.0f} MB.".format(count, *bench.bulk(count)))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wide", action="store_true", help="every other feature, at two sizes")
+    parser.add_argument("--only", default="", help="only the workloads whose name holds this")
+    parser.add_argument("--clients", nargs="+", choices=MODULES, default=list(MODULES))
+    parser.add_argument("--passes", type=int, default=3, help="how often each client takes its turn at a main workload")
+    parser.add_argument(
+        "--peers", type=Path, default=ROOT / ".venv-peers", help="the peers' environment; made if missing"
+    )
+    parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+    args = parser.parse_args()
+    print(f"Client CPU in µs. Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores.\n")
+    with started(peers_python(args.peers)) as bench:
+        (wide_table if args.wide else main_table)(bench, args)
+
+
+if __name__ == "__main__":
+    main()
