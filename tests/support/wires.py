@@ -266,8 +266,8 @@ class Ollama(Wire):
     def events(self, say):
         deltas = [{"thinking": word} for word in words(say.reasoning)] + [{"content": word} for word in words(say.text)]
         deltas += [{"tool_calls": self._calls(say)}] * bool(say.calls)
-        yield from ({"model": "demo-1", "message": delta, "done": False} for delta in deltas)
-        yield {**self.whole(say), "message": {"content": ""}}
+        yield from ({"model": "demo-1", "message": {"role": "assistant", **delta}, "done": False} for delta in deltas)
+        yield {**self.whole(say), "message": {"role": "assistant", "content": ""}}
 
     def error(self, message):
         return {"error": message}

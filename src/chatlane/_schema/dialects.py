@@ -10,9 +10,11 @@ Node = dict[str, Any]
 
 # Where a schema holds other schemas. Anywhere else (`default`, `enum`, a property's name) is data.
 _MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-_HOLDERS = (
-    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
-    *("additionalProperties", "unevaluatedProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+_HOLDERS = frozenset(
+    (
+        *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "propertyNames"),
+        *("additionalProperties", "unevaluatedProperties", "anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+    )
 )
 _DEFINITIONS = ("$defs", "definitions")
 #: A definition longer than this stays a reference, or copies of copies would grow without bound.

@@ -83,10 +83,11 @@ class Schema:
         parameters = {"type": "object", **self.parameters}
         if "properties" not in parameters and parameters.keys() == {"type"}:
             parameters["properties"] = {}
+        fresh = self._model is None  # the schema of a class is kept, and must not be shared
         function = {"name": self.name, "description": self.description}
         return {
             **function,
-            schema_key: make_strict(parameters) if strict else _json.clone(parameters),
+            schema_key: make_strict(parameters) if strict else parameters if fresh else _json.clone(parameters),
             **({} if strict is None else {"strict": strict}),
         }
 

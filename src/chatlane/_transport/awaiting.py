@@ -32,7 +32,7 @@ class _Hub(Multi):
         self._nudged = False
         self.sharing = Sharing(self)
         try:
-            loop.add_reader(self.poller.fileno(), self._work)
+            loop.add_reader(self.poller.fileno(), self.work)
             self._ticks = False
         except (NotImplementedError, AttributeError):
             self._ticks = True
@@ -60,9 +60,9 @@ class _Hub(Multi):
         """Have libcurl look at its transfers soon: once, however many ask."""
         if not self._nudged:
             self._nudged = True
-            self.loop.call_soon(self._work, True)
+            self.loop.call_soon(self.work, True)
 
-    def _work(self, due: bool = False) -> None:
+    def work(self, due: bool = False) -> None:
         if not self.usable:
             return
         if due:
@@ -87,7 +87,7 @@ class _Hub(Multi):
 
     def _wake(self) -> None:
         self._timer_at = inf
-        self._work(True)
+        self.work(True)
         if self.usable and self.sharing.unsettled:
             self.sharing.review()
         if self.usable and (now := monotonic()) >= self.sweep_at:
@@ -118,8 +118,9 @@ class AwaitingTransfer(Transfer):
         self._waiter: asyncio.Future[None] | None = None
         self._deadline = inf
         super().__init__(_hub(), target, body, timeout)
-        self._multi.sharing.prepare(self._easy, target.url)
-        self._multi.nudge()
+        hub = self._multi
+        hub.sharing.prepare(self._easy, target.url)
+        hub.work(True) if len(hub.transfers) == 1 else hub.nudge()
 
     def _write(self, data: bytes) -> int | None:
         self._wake()

@@ -19,6 +19,8 @@ from chatlane.exceptions import ModelConnectionError, ModelError, ModelTimeoutEr
 
 #: A transfer pauses when its consumer is this many bytes behind.
 _HIGH_WATER = 1 << 20
+#: Every open transfer holds an upload buffer, so it is small unless the body is large.
+_SMALL_UPLOAD = 1 << 14
 _IN, _OUT = 1, 4  # the masks of poll and epoll
 _MASKS = {pycurl.POLL_IN: _IN, pycurl.POLL_OUT: _OUT, pycurl.POLL_INOUT: _IN | _OUT}
 _PERMANENT = {
@@ -63,6 +65,7 @@ def _new_easy() -> pycurl.Curl:
     easy.setopt(pycurl.PROTOCOLS, pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS)
     easy.setopt(pycurl.CONNECTTIMEOUT_MS, int(CONNECT_SECONDS * 1000))
     easy.setopt(pycurl.TCP_KEEPALIVE, 1)
+    easy.setopt(pycurl.UPLOAD_BUFFERSIZE, _SMALL_UPLOAD)
     return easy
 
 
@@ -164,7 +167,9 @@ class Transfer:
         self._parts: deque[bytes] = deque()
         self._head: list[bytes] = []
         self._behind = self._sent = 0
-        self._large = len(body) > _HIGH_WATER >> 4
+        self._large = len(body) > _SMALL_UPLOAD
+        if self._large:
+            easy.setopt(pycurl.UPLOAD_BUFFERSIZE, min(len(body), _HIGH_WATER // 2))
         easy.setopt(pycurl.POSTFIELDS, body)
         easy.setopt(pycurl.WRITEFUNCTION, self._write)
         easy.setopt(pycurl.HEADERFUNCTION, self._head.append)
@@ -213,6 +218,7 @@ class Transfer:
             multi.curl.remove_handle(easy)
             if self._large:  # or an idle handle would keep the body alive
                 easy.setopt(pycurl.POSTFIELDS, b"")
+                easy.setopt(pycurl.UPLOAD_BUFFERSIZE, _SMALL_UPLOAD)
             multi.spare.append((easy, self._target))
 
     def headers(self) -> dict[str, str]:

@@ -266,6 +266,8 @@ class AIMessage(BaseMessage):
     def content_blocks(self) -> list[ContentBlock]:
         """Reasoning, content, refusal and tool calls, as standard blocks in the order of the reply."""
         calls = self._call_blocks()
+        if type(self.content) is str and not self.additional_kwargs:
+            return [{"type": "text", "text": self.content}, *calls] if self.content else calls
         places = {call.get("id"): place for place, call in enumerate(calls)}
         blocks, placed = [], set()
         if reasoning := self.additional_kwargs.get("reasoning_content"):
@@ -285,6 +287,8 @@ class AIMessage(BaseMessage):
         return blocks + [call for place, call in enumerate(calls) if place not in placed]
 
     def _call_blocks(self) -> list[ContentBlock]:
+        if not (self.tool_calls or self.invalid_tool_calls):
+            return []
         return [
             *[{**call, "type": "tool_call"} for call in self.tool_calls],
             *[{**call, "type": "invalid_tool_call"} for call in self.invalid_tool_calls],

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
+from msgspec import Struct, to_builtins
+from msgspec.structs import asdict
+
 from chatlane._json import encode
 from chatlane.exceptions import InvalidInputError
 from chatlane.messages.base import BaseMessage, ChatMessage, Data, RemoveMessage
@@ -50,6 +53,8 @@ def filename(block: ContentBlock) -> str:
 
 def plain_text(block: ContentBlock) -> str:
     """The words of a text, refusal or text-plain block."""
+    if block["type"] == "text":
+        return str(block["text"])
     if "base64" in block:
         from base64 import b64decode
 
@@ -87,36 +92,64 @@ def _parts(blocks: list[ContentBlock], role: str) -> str | list[Data]:
     return parts
 
 
+# A long history is mostly these. Structs take a third of a dict's memory, and the garbage collector skips them.
+class _Function(Struct, gc=False):
+    name: str
+    arguments: str
+
+
+class _Call(Struct, gc=False):
+    type: str
+    id: str
+    function: _Function
+
+
+class _Row(Struct, gc=False, omit_defaults=True):
+    role: str
+    content: Any
+    name: str | None = None
+    tool_call_id: str | None = None
+    tool_calls: Any = None
+
+
 def openai_rows(
     messages: Iterable[Any],
     read: Callable[[BaseMessage], list[ContentBlock]],
     amend: Callable[[BaseMessage, Data], None] | None = None,
-) -> list[Data]:
-    """`read` gives the blocks of content that is not a string. `amend` sees the rows that are more than plain text."""
-    rows = []
+) -> list[Any]:
+    """Rows that encode as the dicts. `read` gives the blocks of content that is not a string.
+
+    `amend` gets, as a real dict, each row that is more than plain text.
+    """
+    rows: list[Any] = []
     for message in messages:
         role, content = message._role, message.content
         plain = type(content) is str
         if not plain:
             content = _parts(read(message), role_of(message))
-        row: Data
         if role == "tool":
-            row = {"role": role, "content": content, "tool_call_id": message.tool_call_id}
-        else:
-            row = {"role": role or role_of(message), "content": content}
-            if message.name:
-                row["name"] = message.name
-            if role == "assistant" and message.tool_calls:
-                calls = row["tool_calls"] = []
-                for call in message.tool_calls:
-                    function = {"name": call["name"], "arguments": encode(call["args"]).decode()}
-                    calls.append({"type": "function", "id": call["id"], "function": function})
-            if message.additional_kwargs or not plain:
-                row["content"] = content or message.additional_kwargs.get("refusal") or ""
-                if amend:
-                    amend(message, row)
+            rows.append(_Row(role, content, None, message.tool_call_id))
+            continue
+        row: Any = _Row(role or role_of(message), content, message.name or None)
+        if role == "assistant" and message.tool_calls:
+            row.tool_calls = []
+            for call in message.tool_calls:
+                row.tool_calls.append(
+                    _Call("function", call["id"], _Function(call["name"], encode(call["args"]).decode()))
+                )
+        if message.additional_kwargs or not plain:
+            row.content = content or message.additional_kwargs.get("refusal") or ""
+            if amend:
+                amend(message, row := as_dict(row))
         rows.append(row)
     return rows
+
+
+def as_dict(row: Any) -> Data:
+    if isinstance(row, dict):
+        return row
+    made = {name: value for name, value in asdict(row).items() if value is not None}
+    return made | {"tool_calls": to_builtins(row.tool_calls)} if row.tool_calls else made
 
 
 def convert_to_openai_messages(
@@ -130,7 +163,7 @@ def convert_to_openai_messages(
         raise ValueError(f"text_format is 'string' or 'block', not {text_format!r}")
     single = isinstance(messages, BaseMessage | str | dict)
     given = convert_to_messages([messages] if single else messages)
-    rows = openai_rows(given, lambda each: each.content_blocks)
+    rows = [*map(as_dict, openai_rows(given, lambda each: each.content_blocks))]
     for message, row in zip(given, rows, strict=True):
         content = row["content"]
         if text_format == "block" and isinstance(content, str):

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce, wraps
 from importlib import import_module
 from inspect import signature
-from itertools import groupby
+from itertools import accumulate, groupby, takewhile
+from operator import ge
 from typing import Any, Literal
 
 from chatlane.messages.base import AIMessage, BaseMessage, ChatMessage, SystemMessage, ToolMessage
 from chatlane.messages.convert import MessageLikeRepresentation, convert_to_messages
-from chatlane.messages.estimate import count_tokens_approximately
+from chatlane.messages.estimate import count_tokens_approximately, message_tokens
 from chatlane.messages.parts import add_usage
 
 Messages = Iterable[MessageLikeRepresentation]
@@ -105,18 +106,18 @@ def merge_message_runs(messages: list[BaseMessage], *, chunk_separator: str = "\
     return merged
 
 
-def _counter(given: Any) -> Callable[[list[BaseMessage]], int]:
-    if given == "approximate":
-        return count_tokens_approximately
-    if hasattr(given, "get_num_tokens_from_messages"):
-        given = given.get_num_tokens_from_messages
-    if not callable(given):
-        raise ValueError(f"token_counter is 'approximate', a model or a function, not {given!r}")
-    first = next(iter(signature(given).parameters.values()), None)
-    if first and first.annotation in (BaseMessage, "BaseMessage"):
-        return lambda messages: sum(map(given, messages))
-    counter: Callable[[list[BaseMessage]], int] = given
-    return counter
+def _counters(given: Any) -> tuple[Callable[[list[BaseMessage]], int], Callable[[BaseMessage], int] | None]:
+    """What counts a list of messages and, if that is a plain sum, what counts one."""
+    each: Callable[[BaseMessage], int] = message_tokens
+    if given != "approximate" and given is not count_tokens_approximately:
+        given = getattr(given, "get_num_tokens_from_messages", given)
+        if not callable(given):
+            raise ValueError(f"token_counter is 'approximate', a model or a function, not {given!r}")
+        first = next(iter(signature(given).parameters.values()), None)
+        if not (first and first.annotation in (BaseMessage, "BaseMessage")):
+            return given, None
+        each = given
+    return lambda messages: sum(map(each, messages)), each
 
 
 def _most(limit: int, fits: Callable[[int], bool]) -> int:
@@ -151,7 +152,7 @@ def trim_messages(
     last = strategy == "last"
     if not last and (start_on or include_system):
         raise ValueError("start_on and include_system go with strategy='last'")
-    count = _counter(token_counter)
+    count, each = _counters(token_counter)
     system = messages[:1] if include_system and messages and isinstance(messages[0], SystemMessage) else []
     rest = messages[len(system) :]
     if last and end_on:
@@ -160,7 +161,11 @@ def trim_messages(
     def take(items: Sequence[Any], number: int) -> list[Any]:
         return list(items[len(items) - number :] if last else items[:number])
 
-    number = _most(len(rest), lambda n: count(system + take(rest, n)) <= max_tokens)
+    if each:
+        totals = accumulate(map(each, reversed(rest) if last else rest))
+        number = len(list(takewhile(partial(ge, max_tokens - count(system)), totals)))
+    else:
+        number = _most(len(rest), lambda n: count(system + take(rest, n)) <= max_tokens)
     kept = take(rest, number)
     border = rest[-number - 1 if last else number] if allow_partial and number < len(rest) else None
     if border and not (isinstance(border, ToolMessage) or getattr(border, "tool_calls", None)):
@@ -176,10 +181,7 @@ def trim_messages(
             kept = with_parts(some)
     if not last and end_on:
         kept = _up_to(kept, end_on)
-    kept = _whole_exchanges(kept, messages)
-    if start_on:
-        kept = _whole_exchanges(_up_to(kept[::-1], start_on)[::-1], messages)
-    return system + kept
+    return system + _whole_exchanges(_up_to(kept[::-1], start_on)[::-1] if start_on else kept, messages)
 
 
 def _up_to(messages: list[BaseMessage], kinds: Kinds) -> list[BaseMessage]:
@@ -188,18 +190,16 @@ def _up_to(messages: list[BaseMessage], kinds: Kinds) -> list[BaseMessage]:
     return messages[:end]
 
 
-def _whole_exchanges(kept: list[BaseMessage], original: list[BaseMessage]) -> list[BaseMessage]:
+def _whole_exchanges(kept: list[BaseMessage], original: list[Any]) -> list[BaseMessage]:
     """Drop results whose call was trimmed away, and calls that lost a result."""
-    exchanges: list[list[BaseMessage]] = []
-    callers: dict[str | None, list[BaseMessage]] = {}
-    for message in original:
-        if isinstance(message, AIMessage) and (message.tool_calls or message.invalid_tool_calls):
-            exchanges.append([message])
-            callers |= {call["id"]: exchanges[-1] for call in (*message.tool_calls, *message.invalid_tool_calls)}
-        elif isinstance(message, ToolMessage) and message.tool_call_id in callers:
-            callers[message.tool_call_id].append(message)
     present = set(map(id, kept))
-    broken = {
-        id(message) for exchange in exchanges if not present.issuperset(map(id, exchange)) for message in exchange
-    }
-    return [message for message in kept if id(message) not in broken]
+    broken: set[int] = set()
+    exchange: list[BaseMessage] = []
+    for message in original:
+        if message._role == "assistant":
+            exchange = [message]
+        elif message._role == "tool" and exchange:
+            exchange.append(message)
+            if id(message) not in present or id(exchange[0]) not in present or id(exchange[0]) in broken:
+                broken.update(map(id, exchange if id(exchange[0]) not in broken else (message,)))
+    return [message for message in kept if id(message) not in broken] if broken else kept

@@ -41,7 +41,7 @@ class Recipient:
         """The standard blocks that may go to this model. Media that it cannot take is refused."""
         blocks = message.content_blocks
         if isinstance(message, AIMessage):
-            if self.owns(message):
+            if (type(message.content) is str and not message.additional_kwargs) or self.owns(message):
                 return blocks
             kept = [block for block in blocks if block["type"] in ("text", "refusal", "tool_call")]
             return [{key: value for key, value in block.items() if key in _portable(block)} for block in kept]

@@ -1,16 +1,18 @@
 """What a wire's reader is. A wire is pure: messages to a request, a body to a result, an event to chunks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import urandom
 from typing import Any, ClassVar
 
 from chatlane._transport.framing import Lines, ServerSentEvents
-from chatlane.messages import AIMessageChunk, UsageMetadata
+from chatlane.messages import AIMessage, AIMessageChunk, UsageMetadata
 from chatlane.messages.chunks import Accumulator, message_to_chunk
 from chatlane.outputs import ChatGeneration, ChatResult
 
 Data = dict[str, Any]
 Chunks = Sequence[AIMessageChunk]
+
+_ENDING = {"response_metadata", "usage_metadata", "chunk_position"}
 
 
 class Reported(Exception):
@@ -64,8 +66,9 @@ class Decoder:
         return AIMessageChunk(content, self.id, tool_call_chunks=calls) if calls else AIMessageChunk(content, self.id)
 
     def last(self, about: Data, candidate: int = 0, **fields: Any) -> AIMessageChunk:
-        fields |= {"response_metadata": about, "usage_metadata": self.usage, "chunk_position": "last"}
-        return of_candidate(AIMessageChunk("", self.id, **fields), candidate)
+        chunk = AIMessageChunk("", self.id)
+        chunk._rest = {"response_metadata": about, "usage_metadata": self.usage, "chunk_position": "last", **fields}
+        return of_candidate(chunk, candidate) if candidate else chunk
 
     def call_id(self, given: object) -> str:
         """An id that a result can name: the vendor's, unless that is missing or repeated."""
@@ -81,7 +84,13 @@ def of_candidate(chunk: AIMessageChunk, number: int) -> AIMessageChunk:
     return chunk
 
 
-def joined(chunks: Iterable[AIMessageChunk]) -> ChatResult:
+def joined(chunks: Chunks) -> ChatResult:
+    text, last = chunks[0], chunks[-1]
+    if len(chunks) == 2 and not text._rest and type(text.content) is str and last._rest.keys() == _ENDING:
+        about, usage = last._rest["response_metadata"], last._rest["usage_metadata"]  # there is nothing to join
+        return ChatResult(
+            [ChatGeneration(AIMessage(text.content, id=last._id, response_metadata=about, usage_metadata=usage))]
+        )
     totals: dict[int, Accumulator] = {}
     for chunk in chunks:
         number = chunk._rest.get("candidate", 0)
@@ -107,4 +116,4 @@ def text(value: object) -> str:
 def count(source: Any, key: str) -> int | None:
     """A token count, if it is there."""
     value = source.get(key) if source else None
-    return int(value) if isinstance(value, (int, float)) else None
+    return value if type(value) is int else None

@@ -10,6 +10,7 @@ from chatlane._schema.dialects import strict as make_strict
 from chatlane.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from chatlane.messages.base import new_id
 
+_NAME = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _DESCRIBES = {"function", "title", "properties", "parameters", "input_schema", "schema", "$ref"}
 _OWN_KEYS = {"type", "name", "description", "parameters", "input_schema", "schema", "strict", "function"}
 
@@ -48,15 +49,15 @@ def tool_arguments(
     """The call arguments that `bind_tools` binds."""
     if isinstance(tools, (str, Mapping)) or not hasattr(tools, "__iter__"):
         raise TypeError(f"bind_tools takes a list of tools, not one {type(tools).__name__}")
-    converted = [convert_to_openai_tool(tool, strict=strict) for tool in tools]
-    described = list({_json.encode(tool): tool for tool in converted}.values())
-    names: set[str] = set()
-    for name in [tool["function"]["name"] for tool in described if "function" in tool]:
-        if name in names:
+    names: dict[Any, dict[str, Any]] = {}
+    for place, source in enumerate(tools):
+        tool = convert_to_openai_tool(source, strict=strict)
+        name = tool["function"]["name"] if "function" in tool else place
+        if names.setdefault(name, tool) != tool:
             raise ValueError(f"two different tools are named {name!r}")
-        if not re.fullmatch(r"[\w.:-]{1,128}", name, re.ASCII):
+        if isinstance(name, str) and not _NAME.fullmatch(name):
             raise ValueError(f"vendors accept only ASCII letters, digits, '_' and '-' in a tool's name, not {name!r}")
-        names.add(name)
+    described = list(names.values())
     choice = standard_choice(tool_choice, names)
     if not described:
         if choice not in (None, "auto", "none"):
@@ -64,7 +65,7 @@ def tool_arguments(
         return kwargs
     if (name := forced_name(choice)) and name not in names:
         if not any(name in (tool.get("name"), tool.get("type")) for tool in described):
-            raise ValueError(f"tool_choice is {name!r}, but the tools are {sorted(names)}")
+            raise ValueError(f"tool_choice is {name!r}, but the tools are {list(names)}")
         if any(name == tool.get("type") for tool in described):
             choice = {"type": name}
     options = {"tools": described, "tool_choice": choice, "parallel_tool_calls": parallel_tool_calls}

@@ -1,5 +1,6 @@
 """Google's Gemini models."""
 
+from functools import lru_cache
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -10,6 +11,12 @@ from chatlane.providers.gemini.request import content_request
 from chatlane.providers.hosts import GEMINI
 from chatlane.providers.http_model import Request
 from chatlane.providers.wire import Data
+
+
+@lru_cache(64)
+def _path(model: str, stream: bool) -> str:
+    name = quote(model.removeprefix("models/"), safe="")
+    return f"/v1beta/models/{name}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
 
 
 class ChatGoogleGenerativeAI(HttpChatModel):
@@ -46,6 +53,5 @@ class ChatGoogleGenerativeAI(HttpChatModel):
         return {"x-goog-api-key": key} if key else {}
 
     def _request(self, messages: list[BaseMessage], params: Data, stream: bool) -> Request:
-        name = quote(params["model"].removeprefix("models/"), safe="")
-        path = f"/v1beta/models/{name}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
+        path = _path(params["model"], stream)
         return (path, content_request(messages, params, self._recipient), ContentDecoder(self._recipient.origin))

@@ -138,9 +138,8 @@ class ContentDecoder(Decoder):
 
     def finish(self) -> Chunks:
         raw = self._raw_usage
-        given, tools, made, thoughts = (
-            count(raw, f"{name}TokenCount") for name in ("prompt", "toolUsePrompt", "candidates", "thoughts")
-        )
+        given, tools = count(raw, "promptTokenCount"), count(raw, "toolUsePromptTokenCount")
+        made, thoughts = count(raw, "candidatesTokenCount"), count(raw, "thoughtsTokenCount")
         if given is not None or made is not None:
             cached = count(raw, "cachedContentTokenCount")
             self.usage = make_usage(

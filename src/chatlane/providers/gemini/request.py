@@ -5,7 +5,7 @@ from typing import Any
 from chatlane.exceptions import InvalidInputError
 from chatlane.messages import AIMessage, BaseMessage, ContentBlock, ToolMessage
 from chatlane.messages.blocks import MEDIA
-from chatlane.messages.openai_form import extras, mime_type, plain_text, role_of
+from chatlane.messages.openai_form import mime_type, plain_text, role_of
 from chatlane.providers.history import Recipient
 from chatlane.providers.wire import Data
 
@@ -38,7 +38,8 @@ def content_request(messages: list[BaseMessage], params: Data, to: Recipient) ->
         if isinstance(message, ToolMessage):
             role, parts = "results", [_result(message, calls[message.tool_call_id][1], to)]
         elif isinstance(message, AIMessage):
-            calls = {call["id"]: (place, call["name"]) for place, call in enumerate(message.tool_calls)}
+            if message.tool_calls:
+                calls = {call["id"]: (place, call["name"]) for place, call in enumerate(message.tool_calls)}
             role, parts = "model", _reply_parts(message, to)
         elif isinstance(message.content, str):
             parts = [{"text": message.content}] if message.content else []
@@ -50,7 +51,7 @@ def content_request(messages: list[BaseMessage], params: Data, to: Recipient) ->
             turns[-1]["parts"] += parts
         elif parts:
             turns.append({"role": role, "parts": parts})
-        if role == "results" and len(parts := turns[-1]["parts"]) == len(calls):
+        if role == "results" and len(parts := turns[-1]["parts"]) == len(calls) > 1:
             # Older models ignore ids, and pair results with calls by order.
             parts.sort(key=lambda part: calls[part["functionResponse"]["id"]])
     if not turns:
@@ -62,7 +63,9 @@ def content_request(messages: list[BaseMessage], params: Data, to: Recipient) ->
 
 def _reply_parts(message: AIMessage, to: Recipient) -> list[Data]:
     parts = [part for block in to.blocks(message) if (part := _part(block))]
-    stored = message.additional_kwargs.get(_STORED_SIGNATURES, {}) if to.owns(message) else {}
+    stored = (
+        message.additional_kwargs.get(_STORED_SIGNATURES, {}) if message.additional_kwargs and to.owns(message) else {}
+    )
     for part in parts:
         if "functionCall" in part:  # of parallel calls, only the first is signed
             part.setdefault("thoughtSignature", stored.get(part["functionCall"]["id"], _UNSIGNED))
@@ -72,7 +75,7 @@ def _reply_parts(message: AIMessage, to: Recipient) -> list[Data]:
 
 def _part(block: ContentBlock) -> Data | None:
     kind = block["type"]
-    signature = extras(block, "signature").get("signature")
+    signature = "extras" in block and block["extras"].get("signature")
     signed = {"thoughtSignature": signature} if signature else {}
     if kind in ("text", "refusal", "text-plain"):
         words = plain_text(block)
@@ -115,6 +118,8 @@ def _result(message: ToolMessage, name: str, to: Recipient) -> Data:
 def _settings(params: Data) -> Data:
     for ours in ("model", "stream_usage", "parallel_tool_calls"):
         params.pop(ours, None)
+    if not params:
+        return {}
     body = {_camel(name): params.pop(name) for name in _TOP_LEVEL if name in params}
     if isinstance(safety := body.get("safetySettings"), dict):
         body["safetySettings"] = [{"category": name, "threshold": level} for name, level in safety.items()]

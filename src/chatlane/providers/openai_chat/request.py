@@ -1,7 +1,7 @@
 """Messages to a Chat Completions request."""
 
 from chatlane.messages import AIMessage, BaseMessage
-from chatlane.messages.openai_form import openai_rows
+from chatlane.messages.openai_form import as_dict, openai_rows
 from chatlane.providers.history import Recipient
 from chatlane.providers.hosts import Host
 from chatlane.providers.wire import Data
@@ -18,6 +18,7 @@ def chat_request(messages: list[BaseMessage], body: Data, to: Recipient, host: H
 
     rows = body["messages"] = openai_rows(to.arrange(messages, tool_media=False), to.blocks, amend)
     if host.needs_reasoning and "tools" in body:
+        rows[:] = map(as_dict, rows)
         for row in rows:
             if row["role"] == "assistant":
                 row.setdefault("reasoning_content", "")

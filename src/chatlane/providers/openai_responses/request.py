@@ -9,16 +9,20 @@ from chatlane.messages.openai_form import extras, filename, media_url, plain_tex
 from chatlane.providers.history import Recipient
 from chatlane.providers.wire import Data
 
-_CHAT_ONLY = ("stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias")
+#: Arguments that this API lacks, each with the value that asks for nothing.
+_CHAT_ONLY: Data = {"stop": None, "seed": None, "n": 1, "frequency_penalty": 0, "presence_penalty": 0, "logit_bias": {}}
+_NESTED = {
+    "response_format": ("text", "format"),
+    "verbosity": ("text", "verbosity"),
+    "reasoning_effort": ("reasoning", "effort"),
+}
 
 
 def responses_request(messages: list[BaseMessage], body: Data, to: Recipient, stream: bool) -> Data:
     """`body` holds the call's arguments, and is completed in place."""
-    refused = [name for name in _CHAT_ONLY if body.pop(name, None) not in (None, 0 if "penalty" in name else None)]
-    if body.pop("n", 1) != 1:
-        refused.append("n")
-    if refused:
-        raise InvalidInputError(f"This call goes to OpenAI's Responses API, which has no {refused[0]}.")
+    for name in body.keys() & _CHAT_ONLY.keys():
+        if body.pop(name) != _CHAT_ONLY[name]:
+            raise InvalidInputError(f"This call goes to OpenAI's Responses API, which has no {name}.")
     continued = "previous_response_id" in body or "conversation" in body
     stored = body.setdefault("store", "conversation" in body or bool(body.get("background")))
     items = body["input"] = []
@@ -39,17 +43,13 @@ def responses_request(messages: list[BaseMessage], body: Data, to: Recipient, st
 
 
 def _translate(body: Data, to: Recipient) -> None:
-    def nest(name: str, outer: str, inner: str) -> None:
-        if name in body:
-            body[outer] = {**body.get(outer, {}), inner: body.pop(name)}
-
     if "max_tokens" in body:
         body["max_output_tokens"] = body.pop("max_tokens")
     if form := body.get("response_format"):
         body["response_format"] = {"type": form["type"], **form.get("json_schema", {})}
-    nest("response_format", "text", "format")
-    nest("verbosity", "text", "verbosity")
-    nest("reasoning_effort", "reasoning", "effort")
+    for name, (outer, inner) in _NESTED.items():
+        if name in body:
+            body[outer] = {**body.get(outer, {}), inner: body.pop(name)}
     wanted = ["message.output_text.logprobs"] if body.pop("logprobs", None) else []
     if not body["store"] and (to.profile.get("reasoning_output") or "reasoning" in body):
         wanted.append("reasoning.encrypted_content")
@@ -92,18 +92,20 @@ def _part(block: ContentBlock) -> Any:
 
 def _reply_items(blocks: list[ContentBlock], stored: bool) -> list[Data]:
     """An earlier reply. Its items keep their ids only with the reasoning that led to them, and the reverse."""
-    usable = [
-        b
-        for b in blocks
-        if b["type"] != "reasoning"
-        or (b.get("id") and (stored or any(extras(b, "encrypted_content", "content").values())))
-    ]
-    usable = [block for block in usable if block["type"] != "text" or block["text"]]
-    while usable and usable[-1]["type"] == "reasoning":
-        usable.pop()
-    linked = any(block["type"] == "reasoning" for block in usable)
+    usable: list[ContentBlock] = []
+    linked = False
+    for block in reversed(blocks):
+        if block["type"] == "reasoning":
+            # It must be readable without the server's copy, and something must follow it.
+            if not (
+                usable and block.get("id") and (stored or any(extras(block, "encrypted_content", "content").values()))
+            ):
+                continue
+            linked = True
+        if block.get("text") != "":
+            usable.append(block)
     items: list[Data] = []
-    for block in usable:
+    for block in reversed(usable):
         kind = block["type"]
         if kind == "reasoning":
             items.append(
@@ -121,14 +123,15 @@ def _reply_items(blocks: list[ContentBlock], stored: bool) -> list[Data]:
                 "name": block["name"],
                 "arguments": _json.dumps(block["args"]),
             }
-            item_id = extras(block, "item_id").get("item_id") if linked else None
-            items.append(call | extras(block, "namespace") | ({"id": item_id} if item_id else {}))
+            if own := block.get("extras"):
+                call |= extras(block, "namespace") | ({"id": own["item_id"]} if linked and "item_id" in own else {})
+            items.append(call)
         elif kind == "non_standard":
             items.append(block["value"])
         elif kind in ("text", "refusal"):
             _add_text(items, block, block.get("id") if linked else None)
     # DeepSeek refuses a message between two calls, so plain text goes ahead of them.
-    return items if linked else sorted(items, key=lambda item: item.get("type") == "function_call")
+    return items if linked or len(items) < 2 else sorted(items, key=lambda item: item.get("type") == "function_call")
 
 
 def _add_text(items: list[Data], block: ContentBlock, id: str | None) -> None:
