@@ -142,6 +142,23 @@ def test_text_and_blocks_of_mixed_content():
     assert HumanMessage(content_blocks=message.content_blocks).content_blocks == message.content_blocks
 
 
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"type": "text", "text": 1},
+        {"type": "text", "citations": ["x"]},
+        {"type": "refusal"},
+        {"type": "thinking", "extras": "x"},
+        {"type": []},
+    ],
+)
+def test_a_block_of_an_odd_shape_is_kept_as_it_is(block):
+    assert (AIMessage([block]).text, AIMessage([block]).content_blocks) == (
+        "",
+        [{"type": "non_standard", "value": block}],
+    )
+
+
 def test_openai_dicts_both_ways():
     rows = [
         {"role": "developer", "content": "s"},

@@ -14,17 +14,7 @@ from langchain_tests.unit_tests import ChatModelUnitTests
 from chatlane import ChatOpenAI
 from chatlane.integrations.langchain import ChatlaneModel, as_langchain
 from tests.support.server import Reply, Server, json_reply
-from tests.support.wires import CHAT, Say
-
-
-def example(schema):
-    """A value that follows a schema."""
-    schema = schema.get("anyOf", [schema])[0]
-    if schema["type"] == "object":
-        return {name: example(part) for name, part in schema.get("properties", {}).items()}
-    return schema.get(
-        "enum", [{"string": "你好 こんにちは", "integer": 3, "number": 3, "boolean": True, "array": []}[schema["type"]]]
-    )[0]
+from tests.support.wires import CHAT, Say, example
 
 
 def play_a_model(request):

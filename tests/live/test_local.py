@@ -13,7 +13,7 @@ from chatlane import ChatLocal, HumanMessage, run_tools
 from chatlane.exceptions import ContextOverflowError, ModelError, ModelNotFoundError
 
 SMALL, BIG = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("local")]
+pytestmark = pytest.mark.timeout(900)
 
 
 class City(BaseModel):

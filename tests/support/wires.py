@@ -275,3 +275,13 @@ class Ollama(Wire):
 
 WIRES = {wire.name: wire for wire in (Chat(), Responses(), Anthropic(), Gemini(), Ollama())}
 CHAT, RESPONSES, ANTHROPIC, GEMINI, OLLAMA = WIRES.values()
+
+
+def example(schema):
+    """A value that follows a schema."""
+    schema = schema.get("anyOf", [schema])[0]
+    if schema["type"] == "object":
+        return {name: example(part) for name, part in schema.get("properties", {}).items()}
+    return schema.get(
+        "enum", [{"string": "你好 こんにちは", "integer": 3, "number": 3, "boolean": True, "array": []}[schema["type"]]]
+    )[0]

@@ -75,7 +75,9 @@ class Schema:
         if not self.name:
             raise ValueError("a JSON Schema used as a tool needs a top-level 'title', which is the tool's name")
         if self.parameters.get("type", "object") != "object":
-            raise ValueError(f"the schema {self.name!r} must describe an object; wrap it in one with a single property")
+            raise ValueError(
+                f"the schema {self.name!r} has the type {self.parameters['type']!r}; only 'object' can be sent"
+            )
         if strict is None:
             strict = self.strict
         elif self.strict not in (None, strict):

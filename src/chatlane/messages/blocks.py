@@ -1,7 +1,7 @@
 """Standard content blocks, and the reading of vendors' own block shapes as standard ones.
 
-Reading loses nothing: a key with no standard place goes to `extras`, and a block of an unknown type is
-wrapped as `{"type": "non_standard", "value": block}`. Wires encode from standard blocks alone.
+Reading loses nothing: a key with no standard place goes to `extras`, and a block of an unknown type or
+shape is wrapped as `{"type": "non_standard", "value": block}`. Wires encode from standard blocks alone.
 """
 
 from collections.abc import Callable
@@ -12,18 +12,18 @@ Content = str | list[str | ContentBlock]
 
 MEDIA = frozenset({"image", "audio", "video", "file"})
 
+_TEXTS = ("text", "input_text", "output_text")
+_SHAPES = {"text": str, "reasoning": str, "refusal": str, "id": str, "value": dict}
+
 
 def text_of(content: Content) -> str:
     """The text blocks, joined with nothing between."""
     if isinstance(content, str):
         return content
-    return "".join(
-        [
-            block if isinstance(block, str) else block.get("text") or ""
-            for block in content
-            if isinstance(block, str) or block.get("type") in ("text", "input_text", "output_text")
-        ]
-    )
+    texts = [
+        block.get("text") if isinstance(block, dict) and block.get("type") in _TEXTS else block for block in content
+    ]
+    return "".join([text for text in texts if isinstance(text, str)])
 
 
 def standard_blocks(content: Content) -> list[ContentBlock]:
@@ -36,16 +36,18 @@ def standard_blocks(content: Content) -> list[ContentBlock]:
 
 def _standard(block: ContentBlock) -> ContentBlock:
     rest = block.copy()
-    read = _READERS.get(str(rest.pop("type", None)))
-    made = read(block["type"], rest) if read else None
-    if made is None:
-        rest = block.copy()
-        place = _take(rest, "index")
-        return {"type": "non_standard", "value": rest, **place}
-    made |= _take(rest, "id", "index")
-    if extras := {**(rest.pop("extras", None) or {}), **rest}:
-        made["extras"] = extras
-    return made
+    try:
+        made = _READERS[rest.pop("type")](block["type"], rest)
+        made |= _take(rest, "id", "index")
+        if extras := {**(rest.pop("extras", None) or {}), **rest}:
+            made["extras"] = extras
+        if all(isinstance(made[key], kind) for key, kind in _SHAPES.items() if key in made):
+            return made
+    except (LookupError, TypeError, AttributeError, ValueError):
+        pass
+    rest = block.copy()
+    place = _take(rest, "index")
+    return {"type": "non_standard", "value": rest, **place}
 
 
 def _take(source: ContentBlock, *keys: str, **renamed: str) -> ContentBlock:
@@ -92,7 +94,7 @@ def _reasoning(kind: str, rest: ContentBlock) -> ContentBlock:
     return {"type": "reasoning", "reasoning": text}
 
 
-def _media(kind: str, rest: ContentBlock) -> ContentBlock | None:
+def _media(kind: str, rest: ContentBlock) -> ContentBlock:
     block: ContentBlock = {"type": "file" if kind == "document" else kind}
     if isinstance(source := rest.pop("source", None), dict):  # Anthropic
         if source.get("type") == "text":
@@ -100,7 +102,7 @@ def _media(kind: str, rest: ContentBlock) -> ContentBlock | None:
                 rest, "title", "context"
             )
         if source.get("type") == "content":
-            return None
+            raise ValueError("no standard block holds other blocks")
         return block | _take(dict(source), "url", "file_id", base64="data", mime_type="media_type")
     if isinstance(file := rest.pop("file", None), dict):  # OpenAI chat
         rest |= file
@@ -117,7 +119,7 @@ def _media(kind: str, rest: ContentBlock) -> ContentBlock | None:
     return block
 
 
-def _openai_media(kind: str, rest: ContentBlock) -> ContentBlock | None:
+def _openai_media(kind: str, rest: ContentBlock) -> ContentBlock:
     key = "image_url" if kind == "input_image" else kind
     inner = rest.pop(key, None)
     rest |= inner if isinstance(inner, dict) else {"url": inner}
@@ -135,8 +137,8 @@ def _call(kind: str, rest: ContentBlock) -> ContentBlock:
     return {"type": "tool_call", "name": rest.pop("name", ""), "args": rest.pop("input", None) or {}}
 
 
-_READERS: dict[str, Callable[[str, ContentBlock], ContentBlock | None]] = {
-    **dict.fromkeys(("text", "input_text", "output_text"), _text),
+_READERS: dict[str, Callable[[str, ContentBlock], ContentBlock]] = {
+    **dict.fromkeys(_TEXTS, _text),
     **dict.fromkeys(("reasoning", "thinking"), _reasoning),
     **dict.fromkeys((*MEDIA, "document"), _media),
     **dict.fromkeys(("image_url", "video_url", "input_image", "input_audio", "input_file"), _openai_media),
@@ -147,6 +149,6 @@ _READERS: dict[str, Callable[[str, ContentBlock], ContentBlock | None]] = {
     ),
     "server_tool_result": _kept("tool_call_id", "status", "output"),
     "text-plain": _kept("text", "title", "context", "mime_type", "url", "base64", "file_id"),
-    "refusal": _kept("refusal"),
-    "non_standard": _kept("value"),
+    "refusal": lambda kind, rest: {"type": kind, kind: rest.pop(kind)},
+    "non_standard": lambda kind, rest: {"type": kind, "value": rest.pop("value")},
 }

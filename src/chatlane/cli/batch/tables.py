@@ -134,9 +134,12 @@ def delimited(args: Namespace, open_text: OpenText, wanted: Sequence[str], usual
     first = min(header.line for header in headers.values())
     delimiter = max(headers, key=lambda each: (headers[each].line <= first + 6, len(headers[each].cells)))
     header = headers[delimiter]
-    # Spaces after the delimiter are layout if every row has them, and otherwise part of the value.
-    sample = [cell for line, cells in top(delimiter, False) if line >= header.line for cell in cells[1:2]]
-    dialect["skipinitialspace"] = bool(sample) and all(cell.startswith(" ") for cell in sample if cell)
+    # A space after the delimiter is layout if the header and most values have one, and otherwise part of the value.
+    names, *values = [
+        [cell[0] == " " for cell in cells[1:] if cell] for line, cells in top(delimiter, False) if line >= header.line
+    ] or [[]]
+    spaced = [has for row in values for has in row]
+    dialect["skipinitialspace"] = bool(names) and all(names) and 2 * sum(spaced) > len(spaced)
     if len(header.cells) == 1 and not given:
         delimiter = _NO_DELIMITER
     with open_text() as lines:
