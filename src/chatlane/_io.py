@@ -4,12 +4,14 @@ A decision is a coroutine that waits only through its `io` argument. Given `SYNC
 `complete` finishes it with one `send`, without an event loop. Given `ASYNC` it is an ordinary coroutine.
 """
 
+import os
 import sys
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
+from functools import cache
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -28,8 +30,9 @@ class Crew(threading.Event):
     on work. So workers take turns, and give a turn up only to wait. A turn is a courtesy, and guards nothing.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, awaited: bool = False) -> None:
         super().__init__()
+        self.blocks_a_loop = not awaited and blocks_a_loop()
         self._line: deque[tuple[int, threading.Lock]] = deque()
 
     @property
@@ -76,10 +79,15 @@ def complete(steps: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call awaited the event loop")
 
 
-def loop_is_running() -> bool:
-    """Whether blocking here would also block an event loop."""
+def running_loop() -> Any:
     asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and asyncio._get_running_loop() is not None
+    return asyncio and asyncio._get_running_loop()
+
+
+def blocks_a_loop() -> bool:
+    """Whether blocking here holds up an event loop: this thread's, or that of the thread that waits for this one."""
+    team = crew.get()
+    return bool(running_loop() or (team and team.blocks_a_loop))
 
 
 class Signal:
@@ -87,6 +95,11 @@ class Signal:
 
     def __init__(self) -> None:
         self._event = threading.Event()
+
+    @property
+    def deaf(self) -> bool:
+        """Whether the waiter's event loop has stopped."""
+        return False
 
     def set(self) -> None:
         self._event.set()
@@ -107,6 +120,10 @@ class _LoopSignal(Signal):
 
         self._loop, self._ready = asyncio.get_running_loop(), asyncio.Event()
 
+    @property
+    def deaf(self) -> bool:
+        return not self._loop.is_running()
+
     def set(self) -> None:
         if not self._loop.is_closed():
             self._loop.call_soon_threadsafe(self._ready.set)
@@ -118,6 +135,13 @@ class _LoopSignal(Signal):
         finally:
             timer.cancel()
             self._ready.clear()
+
+
+@cache
+def _servants(process: int) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(16, "chatlane")
 
 
 class IO:
@@ -136,7 +160,7 @@ class IO:
         """Call a blocking function without holding up an event loop."""
         import asyncio
 
-        context, stop = copy_context(), Crew()
+        context, stop = copy_context(), Crew(awaited=True)
         context.run(crew.set, stop)
         try:
             # Inside a coroutine a stray StopIteration becomes an error that a future can carry.
@@ -146,6 +170,14 @@ class IO:
         except asyncio.CancelledError:
             stop.set()
             raise
+
+    async def serve(self, function: Callable[..., T], /, *args: Any) -> T:
+        """`offload` for a cache or a limiter. Users' functions may fill the loop's own threads waiting for these."""
+        import asyncio
+
+        return await asyncio.get_running_loop().run_in_executor(
+            _servants(os.getpid()), copy_context().run, function, *args
+        )
 
     async def resolve(self, pending: Awaitable[T]) -> T:
         """Wait for a user's coroutine, which may need an event loop."""
@@ -165,11 +197,13 @@ class _Blocking(IO):
     async def offload(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
         return function(*args, **kwargs)
 
+    serve = offload
+
     async def resolve(self, pending: Awaitable[T]) -> T:
         import asyncio
         from concurrent.futures import ThreadPoolExecutor
 
-        if not loop_is_running():
+        if not running_loop():
             return asyncio.run(ASYNC.resolve(pending))
         context = copy_context()
         with ThreadPoolExecutor(1) as pool:

@@ -28,10 +28,9 @@ class RedisClient(Shared):
         )
 
     @property
-    def down(self) -> tuple[type[Exception], ...]:
-        """The errors that mean the server cannot be reached."""
-        redis = require("redis", "redis")
-        return redis.ConnectionError, redis.TimeoutError
+    def failures(self) -> type[Exception]:
+        kind: type[Exception] = require("redis", "redis").RedisError
+        return kind
 
     def __repr__(self) -> str:
         return public_url(self._url.get_secret_value())

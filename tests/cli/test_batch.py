@@ -55,6 +55,7 @@ def answers():
         ("in.csv", 'id, text\n1, 007\n2, "Good, ""very"" good"\n3, "  两行\nnaïve; {x} "\n4, NA\n'),
         ("in.csv", 'text\n007\nGood, "very" good\n"  两行\nnaïve; {x} "\nNA\n'),
         ("in.tsv", 'id\ttext\n1\t007\n2\tGood, "very" good\n3\t"  两行\nnaïve; {x} "\n4\tNA\n'),
+        ("in.csv", f"Column analysed:,text\n\n{CLEAN}"),
         ("in.jsonl", LINES),
         ("in.jsonl", LINES.replace("\n", "\r\n\r\n").replace('"text"', '" Text"').encode("utf-16")),
     ],
@@ -64,6 +65,44 @@ def test_files_as_people_save_them(batch, name, content):
     assert [(row["record"], row["input"]["text"], row["answer"], row["error"]) for row in rows()] == [
         (n, text, text, None) for n, text in enumerate(VALUES, 1)
     ]
+
+
+def test_a_value_is_not_taken_for_the_header(batch):
+    values = ["first", "a photo, text, or mail", "text", "last"]
+    assert (batch("\n".join(["text", *values])).status, answers()) == (0, values)
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "text"),
+    [
+        (45, r"0\%", "45%"),
+        (-5, "000", "-005"),
+        (501, r"00000\-0000", "00000-0501"),
+        (1.5, "0.00", "1.50"),
+        (1.234, "0.0", "1.234"),
+    ],
+)
+def test_a_workbooks_numbers(batch, value, form, text):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"], book.create_sheet()["A1"] = "text", value, "=1+1"
+    book.active["A2"].number_format = form
+    book.save("in.xlsx")
+    assert (batch(name="in.xlsx").status, answers()) == (0, [text])
+
+
+@pytest.mark.parametrize("part", ['{"type": "str"}', '{"$ref": "#/$defs/none"}'])
+def test_a_wrong_schema_stops_before_any_call(batch, server, part):
+    Path("s.json").write_text(f'{{"properties": {{"a": {part}}}}}')
+    assert ("not a valid JSON Schema" in batch(CLEAN, "--schema", "s.json").err, server.requests) == (True, [])
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [json_reply({}, 403), json_reply({"error": {"message": "Invalid model output: no billing_address"}}, 400)],
+)
+def test_one_refused_record_is_not_a_refused_job(batch, server, refusal):
+    server.answer(refusal, CHAT.echo)
+    assert (batch(CLEAN, "--concurrency", "1").status, answers()) == (1, [None, *VALUES[1:]])
 
 
 def test_plain_lines_and_json_values_stay_as_typed(batch):
@@ -117,6 +156,8 @@ def test_a_workbook(batch):
         ("in.csv", "id:text\n1:a\n", "--delimiter", ["--delimiter", ":"]),
         ("in.txt", "id\ttext\n1\ta\n", "--format csv", ["--format", "csv"]),
         ("in.csv", "id,text\n", "no records", None),
+        ("in.csv", "id,type\n1,image\n2,text\n3,video\n", "no column 'text'", None),
+        ("in.csv", "Made:,today\nid,text\n1,a\n", "--header-line", ["--header-line", "2"]),
         ("in.csv", "", "is empty", None),
         ("in.jsonl", '{"text": "a"}\n{"body": "b"}\n', "line 2: it has no 'text'", None),
         ("in.json", '[\n{"text": "a"}\n]', "line 1: JSON Lines", None),

@@ -179,6 +179,13 @@ def test_an_unreadable_entry_is_a_miss(tmp_path, entry):
     assert cache.lookup("p", "m") is None
 
 
+def test_expiry_spares_the_entries_of_a_cache_without_it(tmp_path):
+    lasting, brief = SQLiteCache(tmp_path / "c.db"), SQLiteCache(tmp_path / "c.db", ttl=1e-6)
+    for cache, prompt in ((lasting, "kept"), (brief, "gone"), (brief, "also gone")):
+        cache.update(prompt, "m", [Generation("x")])
+    assert (lasting.lookup("kept", "m"), lasting.lookup("gone", "m")) == ([Generation("x")], None)
+
+
 def test_the_file_is_private_and_holds_no_key(server, tmp_path):
     server.answer(CHAT.says())
     model = CHAT.model(server, cache=SQLiteCache(tmp_path / "new" / "c.db"))

@@ -191,12 +191,19 @@ def without_nulls(data: Any, root: Node) -> Any:
     return clean(data, [root])
 
 
-def is_recursive(schema: Node) -> bool:
-    def references(node: Any) -> set[str]:
-        found: set[str] = set()
-        rewrite(node, lambda each: found.add(each.get("$ref", "")) or each)  # type: ignore[func-returns-value]  # visits
-        return found - {""}
+def references(schema: Any) -> set[str]:
+    found = set()
 
+    def note(node: Node) -> Node:
+        if isinstance(node.get("$ref"), str):
+            found.add(node["$ref"])
+        return node
+
+    rewrite(schema, note)
+    return found
+
+
+def is_recursive(schema: Node) -> bool:
     graph = {f"#/{key}/{name}": references(body) for key in _DEFINITIONS for name, body in schema.get(key, {}).items()}
     graph["#"] = references({key: value for key, value in schema.items() if key not in _DEFINITIONS})
     try:

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from chatlane import _json
-from chatlane._schema.dialects import Node, simplify, without_nulls
+from chatlane._schema.dialects import Node, references, simplify, without_nulls
 from chatlane._schema.dialects import strict as make_strict
 
 _ACCEPTED = "a dict, a Pydantic model, a TypedDict, a dataclass, a function or a tool"
@@ -41,6 +41,11 @@ class Schema:
     @property
     def gives_dicts(self) -> bool:
         return self._model is None or (isinstance(self.source, type) and issubclass(self.source, dict))
+
+    def checked(self) -> "Schema":
+        """Raise now if the schema itself is wrong, not after a call has been paid for."""
+        self._check  # noqa: B018  # making the validator checks it
+        return self
 
     def instructions(self) -> str:
         about = {"description": self.description} if self.description else {}
@@ -161,12 +166,20 @@ def _dict_checker(schema: Node) -> Callable[[Any, bool], Any]:
     from jsonschema import Draft202012Validator, SchemaError, validators
     from jsonschema.exceptions import best_match
     from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
 
     kind = validators.validator_for(schema, Draft202012Validator)
     try:
         kind.check_schema(schema)
     except SchemaError as error:
         raise TypeError(f"not a valid JSON Schema, at {error.json_path}: {error.message}") from error
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+    for reference in references(schema):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise TypeError(f"not a valid JSON Schema: {reference!r} points to nothing in it") from None
     validator = kind(schema, registry=Registry())  # with an empty registry, no reference is ever fetched
 
     def check(data: Any, from_json: bool) -> Any:

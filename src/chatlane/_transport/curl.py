@@ -8,6 +8,7 @@ import os
 import selectors
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from time import sleep
 from typing import Any
 from weakref import WeakSet
@@ -173,6 +174,8 @@ class Transfer:
         easy.setopt(pycurl.POSTFIELDS, body)
         easy.setopt(pycurl.WRITEFUNCTION, self._write)
         easy.setopt(pycurl.HEADERFUNCTION, self._head.append)
+        # When a kept connection drops, libcurl would send the request again by itself, to be billed again.
+        easy.setopt(pycurl.PREREQFUNCTION, partial(_permit, [pycurl.PREREQFUNC_OK]))
         multi.transfers[easy] = self
         multi.curl.add_handle(easy)
 
@@ -226,9 +229,15 @@ class Transfer:
         return {name.lower(): value.strip() for name, colon, value in pairs if colon}
 
 
+def _permit(tickets: list[int], *addresses: object) -> int:
+    return tickets.pop() if tickets else pycurl.PREREQFUNC_ABORT
+
+
 def _failure(code: int, text: str) -> ModelError:
     if code == pycurl.E_OPERATION_TIMEDOUT:
-        return ModelTimeoutError(f"Could not connect within {CONNECT_SECONDS:g} s: {text}")
+        return ModelTimeoutError(f"Could not connect within {CONNECT_SECONDS:g} s: {text}", code="unreachable")
+    if code == pycurl.E_ABORTED_BY_CALLBACK:
+        text = "the server closed it without an answer"
     error = ModelConnectionError(f"The connection failed: {text}", code=f"curl_{code}")
     if code == pycurl.E_COULDNT_CONNECT:
         error.code = "unreachable"

@@ -27,9 +27,9 @@ class RedisCache(BaseCache):
         if not 0 < self._resume - monotonic() <= _REST:
             try:
                 return self._client.db.execute_command(*words)
-            except self._client.down:
+            except self._client.failures:
                 self._resume = monotonic() + _REST
-                log_failure("The cache at %s is down.", self._client)
+                log_failure("The cache at %s failed.", self._client)
         return None
 
     def lookup(self, prompt: str, llm_string: str) -> RETURN_VAL_TYPE | None:

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import threading
 from pathlib import Path
 from time import time
 from typing import Any
@@ -14,8 +15,8 @@ from chatlane.caches.base import RETURN_VAL_TYPE, BaseCache
 
 _APPLICATION = int.from_bytes(b"CLca")
 _SCHEMA = """
-CREATE TABLE replies (key TEXT PRIMARY KEY, entry BLOB NOT NULL, stored REAL NOT NULL);
-CREATE INDEX by_age ON replies (stored)
+CREATE TABLE replies (key TEXT PRIMARY KEY, entry BLOB NOT NULL, stored REAL NOT NULL, expires REAL);
+CREATE INDEX by_expiry ON replies (expires) WHERE expires IS NOT NULL
 """
 
 
@@ -45,14 +46,16 @@ class SQLiteCache(BaseCache, Shared):
 
     def lookup(self, prompt: str, llm_string: str) -> RETURN_VAL_TYPE | None:
         oldest = time() - self.ttl if self.ttl else 0
-        query = "SELECT CAST(entry AS BLOB) FROM replies WHERE key = ? AND stored > ?"
-        return read_entry(self._execute(query, entry_key(prompt, llm_string), oldest))
+        query = "SELECT CAST(entry AS BLOB) FROM replies WHERE key = ? AND stored > ? AND (expires > ?) IS NOT 0"
+        return read_entry(self._execute(query, entry_key(prompt, llm_string), oldest, time()))
 
     def update(self, prompt: str, llm_string: str, return_val: RETURN_VAL_TYPE) -> None:
         key, entry = entry_key(prompt, llm_string), write_entry(return_val)
-        self._execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", key, entry, time())
+        self._execute(
+            "INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", key, entry, time(), self.ttl and time() + self.ttl
+        )
         if self.ttl:
-            self._execute("DELETE FROM replies WHERE stored <= ?", time() - self.ttl)
+            self._execute("DELETE FROM replies WHERE expires <= ?", time())
 
     def clear(self, **kwargs: Any) -> None:
         self._execute("DELETE FROM replies")
@@ -72,19 +75,25 @@ class SQLiteCache(BaseCache, Shared):
 # SQLite's locks break if a connection crosses a fork, so every cache is closed and held across one.
 _open: WeakSet[SQLiteCache] = WeakSet()
 _held: list[SQLiteCache] = []
+_forking = threading.Lock()
 
 
 def _before_fork() -> None:
+    _forking.acquire()
     for cache in list(_open):
         cache._lock.acquire()
         _held.append(cache)
         cache.close()
 
 
-def _after_fork() -> None:
-    while _held:
-        _held.pop()._lock.release()
+def _after_fork(in_parent: bool) -> None:
+    for cache in _held if in_parent else ():  # a child's caches have new locks
+        cache._lock.release()
+    _held.clear()
+    _forking.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_held.clear)
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=lambda: _after_fork(True), after_in_child=lambda: _after_fork(False)
+    )

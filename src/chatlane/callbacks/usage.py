@@ -52,8 +52,10 @@ class UsageMetadataCallbackHandler(BaseCallbackHandler, Shared):
                 self.add(message)
 
     def on_llm_error(self, error: BaseException, *args: Any, **kwargs: Any) -> None:
-        if (message := getattr(error, "raw_message", None)) and message.usage_metadata:
+        if message := getattr(error, "raw_message", None):
             self.add(message)
+        elif not isinstance(error, Exception):  # the caller left a call that is billed all the same
+            self._unreported = True
 
     @property
     def total_cost(self) -> float | None:

@@ -61,6 +61,7 @@ def _parser(command: str) -> ArgumentParser:
         add("--format", choices=("csv", "tsv", "xlsx", "jsonl", "lines"), help="default: by the input's name")
         add("--encoding", help="for text that is not UTF-8 or UTF-16, such as cp1252 or gbk")
         add("--delimiter", metavar="CHARACTER", help="default: whichever of , ; | and tab the header has")
+        add("--header-line", type=_positive(int), metavar="N", help="the line that names the columns")
         add("--no-quotes", action="store_true", help="quotation marks in the table are ordinary text")
         add("--sheet", metavar="NAME", help="the sheet of a workbook")
     return parser

@@ -79,6 +79,10 @@ class BaseLanguageModel(RunnableSerializable[LanguageModelInput, LanguageModelOu
         """How many times a call that fails with a retryable error is tried again."""
         return 0
 
+    def _answer_limit(self, kwargs: Mapping[str, Any]) -> int:
+        """The most tokens that this call's answer may have, or 0 if that is not set."""
+        return int(kwargs.get("max_tokens") or getattr(self, "max_tokens", None) or 0)
+
     def _check_tool_choice(self, message: AIMessage, kwargs: dict[str, Any]) -> None:
         """Raise if the reply disobeys `tool_choice`."""
 

@@ -8,12 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 from weakref import finalize
 
 from chatlane import _json
 from chatlane._imports import log_failure
-from chatlane._io import IO, Signal, loop_is_running
+from chatlane._io import IO, Signal, blocks_a_loop, running_loop
 from chatlane._secrets import digest, is_secret_name
 from chatlane.caches import BaseCache
 from chatlane.messages import AIMessage, BaseMessage
@@ -37,7 +39,7 @@ def _keyable(value: Any) -> Any:
         return value.model_json_schema()
     if hasattr(value, "_identifying_params"):
         return llm_string(value, None, {})
-    if isinstance(value, (str, Mapping)) or hasattr(value, "tolist"):
+    with suppress(TypeError):
         return _json.plain(value)
     shown = repr(value)
     if " at 0x" in shown and id(value) not in _identities:
@@ -58,7 +60,9 @@ def _class_name(cls: type) -> str:
 
 @cache
 def _sensitive(names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if is_secret_name(name) or name.endswith(("headers", "query", "url"))]
+    return [
+        name for name in names if is_secret_name(name) or name.endswith(("headers", "query", "url", "body", "kwargs"))
+    ]
 
 
 def _settings(values: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -92,6 +96,7 @@ class _Flight:
 
     def __init__(self, leader: "Call") -> None:
         self.leader = leader
+        self.loop = None if leader.io.blocking else running_loop()
         self.followers: list[Signal] = []
         self.over = False
         self.reply: list[ChatGeneration] | None = None
@@ -114,14 +119,18 @@ class Slot:
 
     async def claim(self, io: IO, call: "Call") -> ChatResult | None:
         """The reply, from the cache or from an identical call under way. `None` means: make the request."""
-        place = (id(self._cache), *self._key)
+        place, turns = (id(self._cache), *self._key), 0
         while True:
             # Leading starts before the lookup, or a reply stored between the two would be paid for again.
             mine = _Flight(call)
             flight = _flights.setdefault(place, mine)
             if flight is mine:
                 self._flight = mine
-            elif await self._follow(io, flight):
+            elif flight.loop and flight.loop.is_closed():
+                self._land(flight)
+                continue
+            # After two requests have come to nothing, the rest do not wait for each other's failures.
+            elif (turns := turns + 1) <= 2 and await _follow(io, flight, call):
                 if hit := _hit(flight.reply, call):
                     return hit
                 continue
@@ -135,19 +144,6 @@ class Slot:
                 mine.reply = found  # type: ignore[assignment]  # only ever copied
             return hit
 
-    async def _follow(self, io: IO, flight: _Flight) -> bool:
-        """Wait for the flight to end, unless it may never."""
-        leader, signal, seen = flight.leader, io.signal(), None
-        if io.blocking and not leader.io.blocking and loop_is_running():
-            return False
-        flight.followers.append(signal)
-        while not flight.over:
-            if leader.parked and leader.parked is seen:
-                return False
-            seen = leader.parked
-            await signal.wait(_STALLED)
-        return True
-
     async def store(self, io: IO, result: ChatResult) -> None:
         try:
             reply = _copies(result.generations)
@@ -157,13 +153,34 @@ class Slot:
         except Exception:
             log_failure("The cache %s failed to store a reply.", type(self._cache).__name__)
 
+    def _land(self, flight: _Flight) -> None:
+        if not flight.over:
+            flight.over = True
+            _flights.pop((id(self._cache), *self._key), None)
+            for follower in flight.followers:
+                follower.set()
+
     def release(self) -> None:
         flight, self._flight = self._flight, None
         if flight:
-            _flights.pop((id(self._cache), *self._key), None)
-            flight.over = True
-            for follower in flight.followers:
-                follower.set()
+            self._land(flight)
+
+
+async def _follow(io: IO, flight: _Flight, call: "Call") -> bool:
+    """Wait for the flight to end, unless it may never, or not within the follower's own timeout."""
+    leader, signal, seen = flight.leader, io.signal(), None
+    if io.blocking and flight.loop and blocks_a_loop():
+        return False
+    timeout = call.kwargs.get("timeout") or getattr(call.model, "timeout", None)
+    deadline = monotonic() + (timeout if isinstance(timeout, int | float) else inf)
+    flight.followers.append(signal)
+    while not flight.over:
+        stalled = (leader.parked and leader.parked is seen) or (flight.loop and not flight.loop.is_running())
+        if stalled or (left := deadline - monotonic()) <= 0:
+            return False
+        seen = leader.parked
+        await signal.wait(min(_STALLED, left))
+    return True
 
 
 def _hit(found: Sequence[Any] | None, call: "Call") -> ChatResult | None:

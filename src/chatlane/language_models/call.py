@@ -133,7 +133,7 @@ class Call:
                 raise ValueError("cache=True needs a global cache: call set_llm_cache, or pass a cache instead")
         if (limiter := model.rate_limiter) is not None:
             if getattr(limiter, "tokens_per_minute", None):
-                answer = self.kwargs.get("max_tokens") or getattr(model, "max_tokens", None) or 0
+                answer = model._answer_limit(self.kwargs)
                 self._reserved = count_tokens_approximately(self.messages, tools=self.kwargs.get("tools")) + answer
             tokens = {"tokens": self._reserved} if self._reserved else {}
             await self.io.call(limiter.acquire, limiter.aacquire, **tokens)
@@ -159,7 +159,7 @@ class Call:
             from random import uniform
 
             pause = min(_FIRST_PAUSE * 2 ** min(self._attempts - 1, 8), _LONGEST_PAUSE) * uniform(0.75, 1)
-        if self._reserved and error.status_code and not self.delivered:
+        if self._reserved and not self.delivered:
             await self._tell_limiter("settle", -self._reserved)
         if isinstance(error, ModelRateLimitError) and error.is_retryable:
             await self._tell_limiter("pause", pause)
@@ -187,8 +187,12 @@ class Call:
             await self._tell_limiter("settle", message.usage_metadata["total_tokens"] - self._reserved)
         if self.kwargs or getattr(self.model, "model_kwargs", None):
             self.model._check_tool_choice(message, self.kwargs)
-        if self._slot and message.response_metadata.get("finish_reason") != "error" and self.accepts(message):
-            await self._slot.store(self.io, result)
+        if self._slot:
+            faulty = message.response_metadata.get("finish_reason") == "error" or getattr(
+                message, "invalid_tool_calls", None
+            )
+            if not faulty and self.accepts(message):
+                await self._slot.store(self.io, result)
         return result
 
     # A whole reply

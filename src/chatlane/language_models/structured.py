@@ -26,7 +26,7 @@ def ask_and_parse(
         raise ValueError(f"method is one of {', '.join(get_args(Method))}; not {method!r}")
     if source is None and method != "json_mode":
         raise ValueError("with_structured_output needs a schema, unless method='json_mode'")
-    schema = None if source is None else Schema.of(source, "output")
+    schema = None if source is None else Schema.of(source, "output").checked()
     parser: BaseOutputParser[Any]
     bound: Runnable[Any, AIMessage]
     tools = kwargs.pop("tools", None)

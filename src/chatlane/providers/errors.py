@@ -40,10 +40,11 @@ _OVERFLOW = (
     r"|reduce the length of the messages|longer than the (model's context|maximum model) length"
 )
 _BAD_KEY = r"api_key_invalid|(incorrect|invalid) api key|api key not valid"
-_NO_MODEL = r"model_not_found|invalid[ _]model|model not (found|exist)|not a valid model id|supported api model names"
-_SPENT = (
-    r"insufficient[_ ](quota|balance|credit)|exceeded_current_quota|credit balance|billing_|\"quotaid\": ?\"\w*perday"
-)
+_NO_MODEL = r"model_not_found|invalid_model\b|invalid model:|model not (found|exist)|not a valid model id|supported api model names"
+_SPENT = r"insufficient[_ ](quota|balance|credit)|exceeded_current_quota|credit balance is|billing_(error|hard_limit|not_active)"
+
+
+_DAILY = re.compile(r'"quotaId": ?"\w*PerDay')  # Gemini
 
 
 def quote(text: str) -> str:
@@ -61,7 +62,7 @@ def vendor_error(status: int, headers: Mapping[str, str], body: str) -> ModelErr
     stated = status if status >= 300 else _stated_status(details, " ".join(names))
     kind = _BY_STATUS.get(stated) or (ModelAPIError if stated >= 500 else ModelInvalidRequestError)
     words = f"{' '.join(names)} {message}".lower()
-    spent = stated == 402 or (stated < 500 and re.search(_SPENT, body[:20_000].lower()))
+    spent = stated == 402 or (stated < 500 and re.search(_SPENT, words)) or (stated == 429 and _DAILY.search(body))
     if spent:
         kind = ModelRateLimitError
     elif stated != 429 and re.search(_OVERFLOW, words):

@@ -104,6 +104,10 @@ class HttpModel(Fields):
     def _retries(self) -> int:
         return 2 if self.max_retries is None else self.max_retries
 
+    def _answer_limit(self, kwargs: Mapping[str, Any]) -> int:
+        params = self._params(None, kwargs)
+        return max(int(params.get("max_tokens", 0)), 0) * int(params.get("n", 1))
+
     # Where requests go
 
     def _declared_host(self) -> Host:

@@ -5,11 +5,11 @@ it. Nothing is reserved while waiting, so a caller that gives up simply hands it
 """
 
 from abc import abstractmethod
-from collections import deque
+from collections import OrderedDict
 from time import monotonic
 from typing import Any, Literal
 
-from chatlane._io import ASYNC, IO, SYNC, Signal, complete, loop_is_running
+from chatlane._io import ASYNC, IO, SYNC, Signal, blocks_a_loop, complete
 from chatlane._shared import Shared
 from chatlane.rate_limiters.base import BaseRateLimiter
 
@@ -17,6 +17,8 @@ Operation = Literal["take", "settle", "pause"]
 
 #: A sleeper wakes a little late. This much lateness, in seconds, is credited, or the rate would fall short.
 _LATENESS = 0.05
+#: How often, in seconds, a queued caller looks whether the one at the head can still move.
+_CHECK = 2.0
 
 
 class BucketLimiter(BaseRateLimiter, Shared):
@@ -41,7 +43,7 @@ class BucketLimiter(BaseRateLimiter, Shared):
 
     def _renew(self) -> None:
         super()._renew()
-        self._queue: deque[Signal] = deque()
+        self._queue: OrderedDict[Signal, None] = OrderedDict()
 
     def _seconds(self, tokens: float) -> tuple[float, float]:
         """How long the buckets take to regain one request, and `tokens` tokens."""
@@ -62,7 +64,7 @@ class BucketLimiter(BaseRateLimiter, Shared):
     async def admit(self, io: IO, tokens: int = 0, *, blocking: bool = True) -> bool:
         """Take a turn for a request of about `tokens` tokens."""
         # Blocking an event loop behind its own tasks would never end, so such a caller does not queue.
-        queues = not (io.blocking and loop_is_running())
+        queues = not (io.blocking and blocks_a_loop())
         if not (self._queue and queues) and not await self._apply(io, "take", tokens):
             return True
         if not blocking:
@@ -70,23 +72,31 @@ class BucketLimiter(BaseRateLimiter, Shared):
         turn = io.signal()
         if queues:
             with self._lock:
-                self._queue.append(turn)
+                self._queue[turn] = None
         try:
-            while queues and self._queue[0] is not turn:
-                await turn.wait(60)
+            while queues and not self._leads(turn):
+                await turn.wait(_CHECK)
             while wait := await self._apply(io, "take", tokens, _LATENESS):
                 await turn.wait(min(wait, self._patience))
             return True
         finally:
             if queues:
                 with self._lock:
-                    self._queue.remove(turn)
+                    self._queue.pop(turn, None)
                     self._wake()
+
+    def _leads(self, turn: Signal) -> bool:
+        """A waiter whose event loop has stopped loses its place, and goes ahead unqueued if the loop resumes."""
+        with self._lock:
+            while self._queue and next(iter(self._queue)).deaf:
+                self._queue.popitem(last=False)
+                self._wake()
+            return turn not in self._queue or next(iter(self._queue)) is turn
 
     def _wake(self) -> None:
         with self._lock:
             if self._queue:
-                self._queue[0].set()
+                next(iter(self._queue)).set()
 
     async def settle(self, io: IO, tokens: int) -> None:
         """Correct an estimate: `tokens` is the real usage less what was reserved."""

@@ -53,10 +53,10 @@ class RedisRateLimiter(BucketLimiter):
     async def _apply(self, io: IO, operation: Operation, amount: float, credit: float = 0) -> float:
         values = (operation, amount, credit, *self._seconds(amount), self.max_bucket_size)
         try:
-            return float(await io.offload(self._client.db.eval, _SCRIPT, 1, self.key, *values))
-        except self._client.down as error:
+            return float(await io.serve(self._client.db.eval, _SCRIPT, 1, self.key, *values))
+        except self._client.failures as error:
             raise RateLimiterUnavailableError(
-                f"The rate limiter's Redis at {self._client} cannot be reached, so no call was made: {error}"
+                f"The rate limiter's Redis at {self._client} failed, so no call was made: {error}"
             ) from error
 
     def __repr__(self) -> str:

@@ -105,20 +105,22 @@ class RunnableParallel(Step[Input, dict[str, Any]]):
                 async for chunk in (chunks := step.atransform(copy(), config, **kwargs)):
                     await outputs.put(AddableDict({key: chunk}))
                 await outputs.put(_END)
-            except Exception as error:
-                await outputs.put(error)
+            except BaseException as error:
+                if tasks:  # else it is we who cancel
+                    await outputs.put(error)
             finally:
                 await aclose(chunks)
 
         tasks = [asyncio.create_task(branch(*item)) for item in self.steps.items()]
         try:
-            for _ in tasks:
+            for _ in self.steps:
                 while (output := await outputs.get()) is not _END:
                     if isinstance(output, BaseException):
                         raise output
                     yield output
         finally:
-            await cancel_all(tasks)
+            running, tasks = tasks, []
+            await cancel_all(running)
 
     def __repr__(self) -> str:
         return f"RunnableParallel({self.steps!r})"

@@ -26,6 +26,7 @@ from chatlane.exceptions import (
     ModelNotFoundError,
     ModelPermissionDeniedError,
     ModelRateLimitError,
+    ModelTimeoutError,
 )
 from chatlane.messages import HumanMessage, SystemMessage
 from chatlane.prompts import PromptTemplate
@@ -34,14 +35,14 @@ from chatlane.runnables.concurrency import aas_completed
 from chatlane.runnables.progress import Tally, progress_bar
 
 
-def _hopeless(error: ChatlaneError, any_answered: bool) -> bool:
+def _hopeless(error: ChatlaneError, tally: Tally, resumed: int) -> bool:
     """Whether every other record would fail in the same way."""
-    if isinstance(error, ModelConnectionError):
+    if isinstance(error, ModelConnectionError | ModelTimeoutError):
         return error.code == "unreachable" or not error.is_retryable
     if isinstance(error, ModelRateLimitError):
         return not error.is_retryable
     if isinstance(error, ModelPermissionDeniedError):  # some hosts say this of a single prompt
-        return not any_answered
+        return not resumed and tally.done == tally.failed >= 16
     return isinstance(error, ModelAuthenticationError | ModelNotFoundError)
 
 
@@ -87,7 +88,7 @@ class _Job:
             try:
                 journal.note(item[0], _json.encode(await self._answer(item[1])), None)
             except ChatlaneError as error:
-                if _hopeless(error, resumed + tally.done > tally.failed):
+                if _hopeless(error, tally, resumed):
                     raise
                 journal.note(item[0], None, f"{type(error).__name__}: {one_line(error)}")
                 self.first_error = self.first_error or f"record {item[0]}: {one_line(error):.200}"

@@ -88,7 +88,9 @@ def read_records(args: Namespace, wanted: Sequence[str]) -> Iterator[dict[str, A
             f"a {path.suffix} file cannot be read; save it as CSV or xlsx, or say what it is with --format"
         )
     if form == "xlsx":
-        yield from tables.workbook(args, wanted)
+        from chatlane.cli.batch.workbooks import workbook_records
+
+        yield from workbook_records(args, wanted)
     elif form in ("csv", "tsv"):
         yield from tables.delimited(args, open_text, wanted, "," if form == "csv" else "\t")
     else:

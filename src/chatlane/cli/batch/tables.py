@@ -1,12 +1,10 @@
-"""Finding the table in a CSV file or a workbook, as people save them. Values stay as typed."""
+"""Finding the table in a file as people save it. Values stay as typed."""
 
 import csv
 import unicodedata
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing
-from datetime import datetime
-from datetime import time as time_of_day
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,7 +13,7 @@ Row = tuple[int, list[str]]
 OpenText = Callable[[], AbstractContextManager[Iterable[str]]]
 
 #: How many rows may come before the header.
-_PREAMBLE = 50
+PREAMBLE = 50
 #: Stands in for a delimiter in a table with one column, where commas are text.
 _NO_DELIMITER = "\uffff"
 
@@ -46,41 +44,52 @@ def column_names(header: Sequence[str], wanted: Sequence[str], where: str) -> li
     return names
 
 
-def _filled(rows: Iterable[Row]) -> Iterator[Row]:
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _width(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
 class _Header(NamedTuple):
     line: int
     cells: list[str]
-
-    @property
-    def width(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+    #: Whether most of the rows below have as many cells.
+    fits: bool
 
 
-def _find_header(top: Sequence[Row], wanted: Sequence[str]) -> _Header | None:
-    needed = set(map(folded, wanted))
-    found = [(place, _Header(*row)) for place, row in enumerate(top) if needed <= set(map(folded, row[1]))]
-    if len(found) > 1 and found[0][1].width == 1 < found[1][1].width and found[1][0] - found[0][0] <= 3:
-        return found[1][1]  # the first is a title that happens to be a column's name
-    return found[0][1] if found else None
-
-
-def _no_header(name: str, tops: Iterable[Sequence[Row]], wanted: Sequence[str]) -> ValueError:
-    rows = [cells for top in tops for _, cells in top[:5]]
-    if not rows:
-        return ValueError(f"{name} is empty")
-    needed = set(map(folded, wanted))
-    best = max(rows, key=lambda cells: (len(needed & set(map(folded, cells))), len(list(filter(None, cells)))))
-    missing = [variable for variable in wanted if folded(variable) not in map(folded, best)]
-    return ValueError(
-        f"{name} has no column {', '.join(map(repr, missing))}, which --prompt names. Its columns seem to be: "
-        f"{', '.join(best):.300}. Change --prompt, or see --delimiter and --format."
+def find_header(top: Sequence[Row], wanted: Sequence[str], given: int | None) -> _Header | None:
+    """The row that names the wanted columns, if what is above it looks like a title and not like a table."""
+    needed, found = set(map(folded, wanted)), []
+    for place, (line, cells) in enumerate(top):
+        if needed <= set(map(folded, cells)) and given in (None, line):
+            apart = place == 0 or top[place - 1][0] < line - 1
+            wide = [row for _, row in top[:place] if _width(row) >= max(_width(cells), 2)]
+            below = [len(row) >= _width(cells) for _, row in top[place + 1 :]]
+            if given or not wide or (apart and len(wide) == 1):
+                found.append(_Header(line, cells, 2 * sum(below) >= max(len(below), 1)))
+    # A title may hold a column's name too.
+    return (
+        next((each for each in reversed(found[:2]) if each.fits and _width(each.cells) > 1), found[0])
+        if found
+        else None
     )
 
 
-def _records(
+def no_header(name: str, tops: Iterable[Sequence[Row]], wanted: Sequence[str]) -> ValueError:
+    rows = [cells for top in tops for _, cells in top[:5]]
+    if not rows:
+        return ValueError(f"{name} is empty")
+    best = max(rows, key=_width)
+    missing = ", ".join(repr(variable) for variable in wanted if folded(variable) not in map(folded, best))
+    return ValueError(
+        f"{name} has no column {missing or repr(wanted[0])}, which --prompt names. Its columns seem to be: "
+        f"{', '.join(best):.300}. Change --prompt, or see --header-line, --delimiter and --format."
+    )
+
+
+def table_records(
     name: str, rows: Iterable[Row], header: _Header, wanted: Sequence[str], hint: str
 ) -> Iterator[dict[str, str]]:
     cells = list(header.cells)
@@ -88,7 +97,7 @@ def _records(
         cells.pop()
     names, width = column_names(cells, wanted, name), len(cells)
     unnamed = [names[place] for place, cell in enumerate(cells) if not cell.strip()]
-    for line, row in _filled(rows):
+    for line, row in filled(rows):
         if line <= header.line or (row == header.cells and width > 1):
             continue
         if len(row) != width:
@@ -125,14 +134,15 @@ def delimited(args: Namespace, open_text: OpenText, wanted: Sequence[str], usual
     def top(delimiter: str, padded: bool) -> list[Row]:
         with open_text() as lines:
             rows = _csv_rows(args.input, islice(lines, 2000), delimiter=delimiter, skipinitialspace=padded, **dialect)
-            return list(islice(_filled(rows), _PREAMBLE))
+            return list(islice(filled(rows), PREAMBLE))
 
     tops = {delimiter: top(delimiter, True) for delimiter in given or dict.fromkeys(usual + ",;\t|")}
-    headers = {delimiter: header for delimiter, rows in tops.items() if (header := _find_header(rows, wanted))}
+    headers = {
+        delimiter: header for delimiter, rows in tops.items() if (header := find_header(rows, wanted, args.header_line))
+    }
     if not headers:
-        raise _no_header(args.input, tops.values(), wanted)
-    first = min(header.line for header in headers.values())
-    delimiter = max(headers, key=lambda each: (headers[each].line <= first + 6, len(headers[each].cells)))
+        raise no_header(args.input, tops.values(), wanted)
+    delimiter = max(headers, key=lambda each: (headers[each].fits, len(headers[each].cells)))
     header = headers[delimiter]
     # A space after the delimiter is layout if the header and most values have one, and otherwise part of the value.
     names, *values = [
@@ -152,64 +162,4 @@ def delimited(args: Namespace, open_text: OpenText, wanted: Sequence[str], usual
             **dialect,
         )
         hint = f"A value that holds {delimiter!r} needs quotation marks around it; or see --delimiter."
-        yield from _records(args.input, rows, header, wanted, hint)
-
-
-def _shown(cell: Any) -> str:
-    """A workbook's cell as text."""
-    value = cell.value
-    if value is None or isinstance(value, str):
-        return value or ""
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime):
-        return str(value.date() if value.time() == time_of_day() else value)
-    if not isinstance(value, int | float):
-        return str(value)
-    form = cell.number_format or ""
-    if form.endswith("%"):
-        return f"{value * 100:.15g}%"
-    whole, _, fraction = form.partition(".")
-    if set(whole + fraction) == {"0"} and round(value, len(fraction)) == value:  # such as 00501, or 1.50
-        return f"{value:0{len(form)}.{len(fraction)}f}"
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
-
-
-def workbook(args: Namespace, wanted: Sequence[str]) -> Iterator[dict[str, str]]:
-    from openpyxl import load_workbook
-
-    def rows(title: str) -> Iterator[Row]:
-        sheets: list[Any] = [book[title] for book in books]
-        for sheet in sheets:
-            sheet.reset_dimensions()  # the stated size is often wrong
-        for line, (cells, sources) in enumerate(zip(*sheets, strict=True), 1):
-            for cell, source in zip(cells, sources, strict=True):
-                if source.data_type == "f" and cell.value is None and cell.data_type != "str":
-                    raise ValueError(
-                        f"{args.input}, cell {source.coordinate}: a formula has no saved value. "
-                        "Open the workbook in a spreadsheet program and save it."
-                    )
-            yield line, [*map(_shown, cells)]
-
-    with open(args.input, "rb") as file:
-        try:
-            books = [load_workbook(file, read_only=True, data_only=values) for values in (True, False)]
-        except Exception as error:
-            raise ValueError(f"{args.input} is not an xlsx workbook ({error}); see --format") from error
-        with closing(books[0]), closing(books[1]):
-            titles = [sheet.title for sheet in books[0].worksheets if sheet.sheet_state == "visible" or args.sheet]
-            if args.sheet and args.sheet not in titles:
-                raise ValueError(f"{args.input} has no sheet {args.sheet!r}; --sheet is one of: {', '.join(titles)}")
-            tops = {
-                title: list(islice(_filled(rows(title)), _PREAMBLE))
-                for title in ([args.sheet] if args.sheet else titles)
-            }
-            headers = {title: header for title, top in tops.items() if (header := _find_header(top, wanted))}
-            if not headers:
-                raise _no_header(args.input, tops.values(), wanted)
-            if len(headers) > 1:
-                raise ValueError(
-                    f"several sheets of {args.input} have these columns; choose with --sheet: {', '.join(headers)}"
-                )
-            [(title, header)] = headers.items()
-            yield from _records(args.input, rows(title), header, wanted, "Give every column a name.")
+        yield from table_records(args.input, rows, header, wanted, hint)
