@@ -1,7 +1,9 @@
 """Ordinary classes whose annotated attributes are keyword arguments."""
 
+import builtins
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any, ClassVar, Self, dataclass_transform
@@ -88,7 +90,7 @@ class Fields:
             raise TypeError(cls._unknown(min(unknown)))
         for name, default in (cls._defaults | cls._privates).items():
             if name in values:
-                state[name] = values[name]
+                state[name] = cls._parsed(name, values[name]) if type(values[name]) is str else values[name]
             elif default is REQUIRED:
                 raise TypeError(f"{cls.__name__} needs the argument {name!r}")
             elif isinstance(default, dataclasses.Field):
@@ -98,12 +100,27 @@ class Fields:
                 state[name] = clone(default) if isinstance(default, (list, dict, set)) else default
 
     @classmethod
+    def _parsed(cls, name: str, text: str) -> Any:
+        """Text for a number, a flag or a secret, as from the environment, is read as Pydantic would read it."""
+        declared = (inspect.get_annotations(base).get(name) for base in cls.__mro__)
+        words = set(re.findall(r"\w+", str(next(filter(None, declared), ""))))
+        kind = next((kind for kind in ("SecretStr", "float", "int", "bool") if kind in words), None)
+        if kind is None or words & {"str", "Any", "Literal", "BaseCache", "dict", "list"}:
+            return text
+        import pydantic
+
+        try:
+            return pydantic.TypeAdapter(vars(builtins).get(kind, pydantic.SecretStr)).validate_python(text)
+        except ValueError:
+            raise ValueError(f"{name} must be of type {kind}, not {text!r}") from None
+
+    @classmethod
     def _unknown(cls, name: str) -> str:
         from difflib import get_close_matches
 
         nearest = get_close_matches(name, [*cls._defaults, *cls._aliases], 1)
         hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        vendor = " Put a vendor's own options in model_kwargs." if "model_kwargs" in cls._defaults else ""
+        vendor = " Options for the request's body go in model_kwargs." if "model_kwargs" in cls._defaults else ""
         return f"{cls.__name__} has no argument {name!r}.{hint}{vendor}"
 
     def _setup(self) -> None:

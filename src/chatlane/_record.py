@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from chatlane import _json
 
@@ -67,14 +67,16 @@ class Record:
         include: Collection[str] | None = None,
         exclude: Collection[str] | None = None,
         exclude_none: bool = False,
+        exclude_unset: bool = False,
     ) -> dict[str, Any]:
-        """A copy as plain data."""
+        """A copy as plain data. A field that is empty counts as unset."""
         data = {
             name: _dump(value, exclude_none)
             for name, value in self._values().items()
             if (include is None or name in include)
             and name not in (exclude or ())
             and not (exclude_none and value is None)
+            and not (exclude_unset and not value and name != "content")
         }
         return _json.decode(_json.encode(data)) if mode == "json" else data
 
@@ -119,3 +121,6 @@ class Record:
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> dict[str, Any]:
         return {"title": cls.__name__, "type": "object", "properties": {name: {} for name in cls._names}}
+
+    if not TYPE_CHECKING:
+        dict = model_dump

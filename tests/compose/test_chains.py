@@ -8,7 +8,13 @@ from chatlane.exceptions import IncompleteStreamError, ModelAPIError, ModelAuthe
 from chatlane.language_models import GenericFakeChatModel, ParrotFakeChatModel
 from chatlane.messages import AIMessage, HumanMessage, SystemMessage
 from chatlane.output_parsers import StrOutputParser
-from chatlane.prompts import ChatPromptTemplate, MessagesPlaceholder, PromptTemplate
+from chatlane.prompts import (
+    ChatPromptTemplate,
+    HumanMessagePromptTemplate,
+    MessagesPlaceholder,
+    PromptTemplate,
+    SystemMessagePromptTemplate,
+)
 from chatlane.runnables import RunnableLambda, RunnableParallel, RunnablePassthrough
 from tests.support.paths import Recorder
 from tests.support.server import HANG, Reply, eventually, json_reply
@@ -75,7 +81,7 @@ def test_config_and_parents_reach_every_step(call):
     while run := starts.get(run["parent_run_id"]):
         lineage.append(run["name"])
     assert lineage == ["inner", "RunnableLambda", "RunnableParallel<a>", "outer"]
-    assert all((details["tags"], details["metadata"]) == (["t"], {"m": 1}) for details in starts.values())
+    assert all((details["tags"], details["metadata"]["m"]) == (["t"], 1) for details in starts.values())
     assert sorted(details["run_id"] for name, _, details in handler.events if name.endswith("end")) == sorted(starts)
 
 
@@ -185,6 +191,17 @@ def test_a_placeholder_is_only_a_name(template):
     for make in (PromptTemplate.from_template, ChatPromptTemplate.from_template):
         with pytest.raises(ValueError, match="literal braces"):
             make(template)
+
+
+def test_message_templates():
+    system = SystemMessagePromptTemplate(prompt=PromptTemplate.from_template("{a}{b}").partial(b="!"))
+    prompt = system + HumanMessagePromptTemplate.from_template([{"text": "{a}"}])
+    assert prompt.format_messages(a="x") == [SystemMessage("x!"), HumanMessage([{"type": "text", "text": "x"}])]
+
+
+def test_a_returned_generator_is_a_value_and_other_config_keys_are_configurable(call):
+    chain = RunnableLambda(lambda text, config: (word for word in text.split(config["configurable"]["gap"])))
+    assert call(chain | (lambda words: {"words": list(words)}), "ab-cd", {"gap": "-"}) == {"words": ["ab", "cd"]}
 
 
 def test_a_missing_variable_is_named():

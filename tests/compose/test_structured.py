@@ -83,6 +83,7 @@ def test_objects_grow_as_they_stream(server, stream, method):
 @pytest.mark.parametrize(
     "text",
     [
+        f"{TEXT}\nHope that helps!",
         f"```json\n{TEXT}\n```",
         f"Here:\n```\n{TEXT}```\nDone.",
         f'<think>{{"size": 1}} ```x```</think>\n{TEXT}',

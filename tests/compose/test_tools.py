@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal, NotRequired, TypedDict
+from unittest.mock import patch
 
 import jsonschema
 import pytest
@@ -199,6 +200,28 @@ def test_tool_options():
     assert Subclass().invoke("plain") == "plain"
     with pytest.raises(ValueError, match="needs a docstring"):
         tool(lambda: None)
+
+
+def test_the_model_gets_all_of_a_docstring():
+    def delete(user: str):
+        """Delete a user.
+
+        Args:
+            user: Their id,
+                in full.
+
+        Never call this without confirmation.
+        """
+
+    made = convert_to_openai_tool(delete)["function"]
+    assert made["description"] == "Delete a user.\n\nNever call this without confirmation."
+    assert made["parameters"]["properties"]["user"]["description"] == "Their id, in full."
+
+
+def test_a_tools_function_can_be_patched():
+    with patch.object(book, "func", lambda **arguments: "patched"):
+        assert book.run({"day": "2030-01-02"}) == "patched"
+    assert book.run({"day": "2030-01-02"})["nights"] == 2
 
 
 def test_tools_pickle():

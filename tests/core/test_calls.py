@@ -144,7 +144,8 @@ def test_callbacks_see_one_run(server, wire, call):
     assert own.names() == given.names() == ["chat_model_start", *["llm_new_token"] * 4 * call.streams, "llm_end"]
     assert {details["run_id"] for _, _, details in own.events} == {run_id}
     start = own.events[0][2]
-    assert (start["name"], start["tags"], start["metadata"]) == ("ask", ["call", "model"], {"a": 1, "b": 2})
+    assert (start["name"], start["tags"]) == ("ask", ["call", "model"])
+    assert start["metadata"].items() >= {"a": 1, "b": 2, "ls_model_name": "demo", "ls_temperature": 0.5}.items()
     assert start["invocation_params"]["temperature"] == 0.5
     result = own.events[-1][1]
     assert (result.generations[0][0].text, result.llm_output["token_usage"]["total_tokens"]) == (
@@ -287,6 +288,7 @@ def test_completion_models_share_the_pipeline(server, call):
         ({"model": "m", "model_name": "n"}, TypeError, "both model and model_name"),
         ({"model": "m", "base_url": "localhost:8000"}, ValueError, "http:// or https://"),
         ({"model": "m", "base_url": "file:///etc"}, ValueError, "http:// or https://"),
+        ({"model": "m", "temperature": "warm"}, ValueError, "temperature must be of type float"),
         ({"model": "m", "timeout": 0}, ValueError, "timeout"),
         ({"model": "m", "max_retries": -1}, ValueError, "max_retries"),
         ({"model": "m", "cache": "yes"}, TypeError, "cache is"),

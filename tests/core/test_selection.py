@@ -88,6 +88,10 @@ def test_merging_runs_keeps_calls_and_results():
     assert merged == [AIMessage("a\nb", tool_calls=CALLS), *HISTORY[3:5]]
 
 
+def test_merging_credits_nobody_with_anothers_words():
+    assert merge_message_runs([HumanMessage("a", name="x"), HumanMessage("b", name="y")]) == [HumanMessage("a\nb")]
+
+
 def test_the_estimate_knows_scripts_and_ignores_image_bytes():
     assert 280 <= count_tokens_approximately(["汉字很多" * 100]) <= 420
     assert 80 <= count_tokens_approximately(["the quick brown fox " * 20]) <= 110

@@ -180,3 +180,19 @@ def test_anthropics_own_dicts_are_history_anywhere(server, wire):
     wire.model(server).invoke(["hi", {"role": "assistant", "content": use}, {"role": "user", "content": result}])
     assert_sdk_accepts(wire, server.last)
     assert (b"SIGNED" in server.requests[0].body, b"Sunny." in server.requests[0].body) == (wire is ANTHROPIC, True)
+
+
+def test_a_result_that_is_a_list_of_records(server, wire):
+    server.answer(wire.says())
+    wire.model(server).invoke(["hi", exchange("a")[0], ToolMessage([{"city": "Oslo"}], tool_call_id="a")])
+    assert_sdk_accepts(wire, server.last)
+    assert rb"[{\"city\":\"Oslo\"}]" in server.requests[0].body
+
+
+@pytest.mark.parametrize("source", [RESPONSES, ANTHROPIC, GEMINI], ids=lambda wire: wire.name)
+def test_signatures_in_content_without_its_metadata(server, source, wire):
+    server.answer(source.says("So.", (("weather", "{}"),), "Private thought."), wire.says())
+    reply = source.model(server).invoke("hi")
+    bare = AIMessage(reply.content, tool_calls=reply.tool_calls)
+    wire.model(server).invoke(["hi", bare, ToolMessage("ok", tool_call_id="call_0")])
+    assert (b"SIGNED" in server.requests[1].body or b"U0lHTkVE" in server.requests[1].body) == (source is wire)

@@ -1,6 +1,9 @@
 """What is particular to each vendor and host."""
 
 import json
+import pkgutil
+from importlib import import_module
+from typing import get_args
 
 import httpx
 import jsonschema
@@ -17,6 +20,7 @@ from chatlane.exceptions import (
     ModelNotFoundError,
     ModelPermissionDeniedError,
     ModelRateLimitError,
+    ToolChoiceError,
 )
 from chatlane.language_models import ParrotFakeChatModel
 from chatlane.messages import HumanMessage, SystemMessage, ToolMessage
@@ -367,5 +371,97 @@ def test_the_same_error_classes_and_no_retry(server, wire, status, body, kind):
     )
 
 
-def test_every_public_name_loads():
-    assert all(getattr(chatlane, name) for name in chatlane.__all__)
+@pytest.mark.parametrize(
+    "name", ["", *[f".{module.name}" for module in pkgutil.iter_modules(chatlane.__path__) if module.name[0] != "_"]]
+)
+def test_every_public_name_loads(name):
+    module = import_module(f"chatlane{name}")
+    assert [public for public in getattr(module, "__all__", ()) if not hasattr(module, public)] == []
+
+
+def test_numbers_from_the_environment_are_sent_as_numbers(server):
+    server.answer(CHAT.says())
+    CHAT.model(server, temperature="0.5", max_tokens="10", streaming="false").invoke("hi")
+    assert (server.last["temperature"], server.last["max_tokens"], "stream" in server.last) == (0.5, 10, False)
+
+
+@pytest.mark.parametrize("name", ["claude-sonnet-4-5-20250929", "claude-haiku-4-5-20251001", "claude-opus-4-5"])
+def test_a_date_does_not_change_the_profile(server, name):
+    assert ANTHROPIC.model(server, model=name).profile["max_output_tokens"] == 64000
+
+
+def test_every_model_that_the_sdk_lists_for_responses_alone_goes_there(server):
+    from openai.types.shared import ChatModel, ResponsesModel
+
+    names = {name for part in get_args(ResponsesModel) for name in get_args(part)} - set(get_args(ChatModel))
+    assert {(CHAT.model(server, model=name).profile or {}).get("responses_api") for name in names} == {"always"}
+
+
+@pytest.mark.parametrize(
+    ("url", "sent"), [("https://openrouter.ai/api/v1", "openrouter"), ("https://eu.api.openai.com/v1", "openai")]
+)
+def test_another_vendors_address_gets_that_vendors_key(monkeypatch, url, sent):
+    for name in ("deepseek", "openrouter", "openai"):
+        monkeypatch.setenv(f"{name.upper()}_API_KEY", name)
+    client, seen = intercepted(CHAT)
+    init_chat_model("deepseek:m", base_url=url, http_client=client).invoke("hi")
+    assert seen[0].headers["authorization"] == f"Bearer {sent}"
+
+
+@pytest.mark.parametrize(("reason", "args"), [("MALFORMED_FUNCTION_CALL", {"city": "Os"}), ("MAX_TOKENS", {})])
+def test_gemini_calls_that_the_ending_puts_in_doubt(server, call, reason, args):
+    body = {
+        "candidates": [{"content": {"parts": [{"functionCall": {"name": "f", "args": args}}]}, "finishReason": reason}]
+    }
+    server.answer(Reply([sse(body)]) if call.streams else json_reply(body))
+    reply = call(GEMINI.model(server), "hi")
+    assert (reply.tool_calls, len(reply.invalid_tool_calls)) == ([], 1)
+
+
+def test_an_incomplete_response_is_cut_whatever_its_reason(server):
+    server.answer(json_reply(RESPONSES.whole(Say(cut=True)) | {"incomplete_details": {"reason": "novel"}}))
+    assert RESPONSES.model(server).invoke("hi").response_metadata["finish_reason"] == "length"
+
+
+@pytest.mark.parametrize("choice", ["weather", {"type": "tool", "name": "weather", "disable_parallel_tool_use": True}])
+def test_a_built_in_tool_does_not_excuse_a_forced_function(server, choice):
+    server.answer(ANTHROPIC.says())
+    with pytest.raises(ToolChoiceError):
+        ANTHROPIC.model(server).bind_tools(
+            [weather, {"type": "web_search_20250305", "name": "web_search"}], tool_choice=choice
+        ).invoke("hi")
+    assert ("disable_parallel_tool_use" in server.last["tool_choice"]) == isinstance(choice, dict)
+
+
+@pytest.mark.parametrize(("model", "roles"), [("claude-opus-5-5", ["user", "system"]), ("claude-haiku-4-5", ["user"])])
+def test_a_later_system_message_on_anthropic(server, model, roles):
+    server.answer(ANTHROPIC.says())
+    ANTHROPIC.model(server, model=model).invoke([("system", "a"), "hi", ("system", "b")])
+    assert [turn["role"] for turn in server.last["messages"]] == roles
+    with pytest.raises(InvalidInputError, match="must end with"):
+        ANTHROPIC.model(server, model=model).invoke(["hi", ("ai", "hello"), ""])
+
+
+def test_gemini_with_built_in_tools_and_levels_of_thinking(server):
+    server.answer(GEMINI.says())
+    GEMINI.model(server).bind_tools([weather, {"google_search": {}}]).invoke("hi")
+    assert server.last["toolConfig"] == {"includeServerSideToolInvocations": True}
+    GEMINI.model(server, model="gemini-2.5-flash", reasoning_effort="low").bind_tools(
+        [{"google_search": {}}], tool_choice="auto"
+    ).invoke("hi")
+    assert ("toolConfig" in server.last, server.last["generationConfig"]) == (
+        False,
+        {"thinkingConfig": {"thinkingBudget": 1024}},
+    )
+
+
+@pytest.mark.parametrize(("provider", "marked", "kind"), [("openrouter", 2, "file"), ("mistral", 0, "document_url")])
+def test_marks_and_documents_in_each_hosts_form(server, provider, marked, kind):
+    server.answer(CHAT.says())
+    mark = {"cache_control": {"type": "ephemeral"}}
+    content = [{"type": "text", "text": "a", **mark}, {"type": "file", "url": "https://example.com/a.pdf"}]
+    CHAT.model(server, provider=provider).bind_tools([{"name": "f", **mark}]).invoke([HumanMessage(content)])
+    assert (server.requests[0].body.count(b"cache_control"), server.last["messages"][0]["content"][1]["type"]) == (
+        marked,
+        kind,
+    )

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import re
 import typing
 from collections.abc import Callable
 from functools import reduce
@@ -14,6 +15,8 @@ from pydantic.fields import FieldInfo
 
 #: Parameters that the caller fills in, and that a model never sees.
 INJECTED = ("run_manager", "callbacks")
+#: The part of a docstring that goes to the arguments, in Google's style or Sphinx's. The model gets all the rest.
+_ARGUMENTS = r"(?m)^(?:(?:Args|Arguments|Attributes|Parameters):|:(?:param|type) .*)\n(?:[ \t].*\n|\n(?=[ \t]))*\n?"
 
 
 def read_docstring(source: Any) -> tuple[str, dict[str, str]]:
@@ -25,7 +28,7 @@ def read_docstring(source: Any) -> tuple[str, dict[str, str]]:
         return "", {}
     parsed = docstring_parser.parse(text)
     described = {item.arg_name: " ".join(item.description.split()) for item in parsed.params if item.description}
-    return (parsed.description or "").strip(), described
+    return re.sub(_ARGUMENTS, "", inspect.cleandoc(text) + "\n").strip(), described
 
 
 def hints(source: Any) -> dict[str, Any]:

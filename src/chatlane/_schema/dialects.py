@@ -191,16 +191,19 @@ def without_nulls(data: Any, root: Node) -> Any:
     return clean(data, [root])
 
 
-def references(schema: Any) -> set[str]:
-    found = set()
+def subschemas(schema: Any) -> list[Node]:
+    found = []
 
     def note(node: Node) -> Node:
-        if isinstance(node.get("$ref"), str):
-            found.add(node["$ref"])
+        found.append(node)
         return node
 
     rewrite(schema, note)
     return found
+
+
+def references(schema: Any) -> set[str]:
+    return {node["$ref"] for node in subschemas(schema) if isinstance(node.get("$ref"), str)}
 
 
 def is_recursive(schema: Node) -> bool:

@@ -6,8 +6,10 @@ from chatlane._imports import lazy_exports
 from chatlane.callbacks.handlers import AsyncCallbackHandler, BaseCallbackHandler, RetryState
 from chatlane.callbacks.manager import (
     AsyncCallbackManagerForLLMRun,
+    AsyncCallbackManagerForToolRun,
     CallbackManager,
     CallbackManagerForLLMRun,
+    CallbackManagerForToolRun,
     Callbacks,
 )
 
@@ -26,9 +28,11 @@ else:
 __all__ = [
     "AsyncCallbackHandler",
     "AsyncCallbackManagerForLLMRun",
+    "AsyncCallbackManagerForToolRun",
     "BaseCallbackHandler",
     "CallbackManager",
     "CallbackManagerForLLMRun",
+    "CallbackManagerForToolRun",
     "Callbacks",
     "RetryState",
     "StreamingStdOutCallbackHandler",

@@ -24,6 +24,9 @@ class CallbackManager:
         self.handlers = list(handlers)
         self.parent_run_id = parent_run_id
 
+    def add_handler(self, handler: BaseCallbackHandler) -> None:
+        self.handlers.append(handler)
+
 
 Callbacks = Sequence[BaseCallbackHandler] | CallbackManager | None
 
@@ -144,3 +147,17 @@ class AsyncCallbackManagerForLLMRun(Run):
         twin = object.__new__(CallbackManagerForLLMRun)
         vars(twin).update(vars(self))
         return twin
+
+
+class CallbackManagerForToolRun:
+    """The `run_manager` of a tool's function."""
+
+    def __init__(self, callbacks: Callbacks) -> None:
+        self._callbacks = callbacks
+
+    def get_child(self) -> Callbacks:
+        """What to pass as `callbacks` to a call made within the tool. Such a call also inherits them unasked."""
+        return self._callbacks
+
+
+AsyncCallbackManagerForToolRun = CallbackManagerForToolRun

@@ -94,11 +94,7 @@ class ChatlaneModel(language_models.BaseChatModel):
         return {**self._core.asdict(), **masked("", getattr(self.inner, "kwargs", {}))}
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> Any:
-        params = self._identifying_params | kwargs
-        named = {"model_name": params.get("model") or self._core.get_name(), "stop": stop or params.get("stop")}
-        named |= {name: params.get(name) for name in ("temperature", "max_tokens")}
-        shown = {f"ls_{name}": value for name, value in named.items() if value is not None}
-        return {"ls_provider": self._llm_type.removesuffix("-chat"), "ls_model_type": "chat", **shown}
+        return self._core._get_ls_params(stop, **getattr(self.inner, "kwargs", {}) | kwargs)
 
     def _generate(self, messages: Any, stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any) -> Any:
         reply = self.inner.invoke(messages, **_arguments(stop, kwargs))

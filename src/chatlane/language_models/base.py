@@ -36,6 +36,7 @@ class BaseLanguageModel(RunnableSerializable[LanguageModelInput, LanguageModelOu
     metadata: dict[str, Any] | None = None
     custom_get_token_ids: Callable[[str], list[int]] | None = None
 
+    _model_type: ClassVar[str] = "llm"
     #: Fields that do not change what a model answers.
     _incidental: ClassVar[frozenset[str]] = frozenset(
         {"name", "cache", "rate_limiter", "verbose", "callbacks", "tags", "metadata", "custom_get_token_ids"}
@@ -74,6 +75,14 @@ class BaseLanguageModel(RunnableSerializable[LanguageModelInput, LanguageModelOu
     def asdict(self) -> dict[str, Any]:
         """The identifying parameters, with keys masked."""
         return {**masked("", dict(self._identifying_params)), "_type": self._llm_type}
+
+    def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> dict[str, Any]:
+        """What tracers expect in a run's metadata."""
+        found = {name: kwargs.get(name, getattr(self, name, None)) for name in ("temperature", "max_tokens")}
+        model = kwargs.get("model") or getattr(self, "model", None) or getattr(self, "model_name", None)
+        found |= {"model_name": model if isinstance(model, str) else None, "stop": stop or getattr(self, "stop", None)}
+        found |= {"provider": self._llm_type.removesuffix("-chat"), "model_type": self._model_type}
+        return {f"ls_{name}": value for name, value in found.items() if value is not None}
 
     def _retries(self) -> int:
         """How many times a call that fails with a retryable error is tried again."""

@@ -73,8 +73,12 @@ class Call:
         assert self.run
         shown = {key: value if key == "tools" else masked(key, value) for key, value in self.kwargs.items()}
         params = self.model.asdict()
+        if "model" in params:
+            params.setdefault("model_name", params["model"])
         serialized = {"name": self.run.name, "id": [type(self.model).__name__], "kwargs": params}
-        await self._announce(self.run, serialized, invocation_params={**params, "stop": self.stop, **shown})
+        self.run.metadata |= self.model._get_ls_params(stop=self.stop, **self.kwargs)
+        details = {"invocation_params": {**params, "stop": self.stop, **shown}, "options": {"stop": self.stop}}
+        await self._announce(self.run, serialized, batch_size=1, **details)
 
     def report(self, result: ChatResult) -> LLMResult:
         first: Any = result.generations[0].message
@@ -85,7 +89,7 @@ class Call:
         elif output is None and usage:
             counts = (usage["input_tokens"], usage["output_tokens"], usage["total_tokens"])
             spent = dict(zip(("prompt_tokens", "completion_tokens", "total_tokens"), counts, strict=True))
-            output = {"token_usage": spent, "model_name": about.get("model_name")}
+            output = {"token_usage": about.get("token_usage", {}) | spent, "model_name": about.get("model_name")}
         for generation in result.generations:
             if finish := generation.message.response_metadata.get("finish_reason"):
                 generation.generation_info = {**(generation.generation_info or {}), "finish_reason": finish}

@@ -48,6 +48,7 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
     output_version: str | None = field(default_factory=lambda: os.environ.get("LC_OUTPUT_VERSION"))
     profile: ModelProfile | None = None
 
+    _model_type: ClassVar[str] = "chat"
     _incidental: ClassVar[frozenset[str]] = BaseLanguageModel._incidental.union(
         ("streaming", "disable_streaming", "output_version", "profile")
     )

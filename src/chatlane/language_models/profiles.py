@@ -26,6 +26,8 @@ class ModelProfile(TypedDict, total=False):
     structured_output: bool
     #: Without `structured_output`: ask for JSON and put the schema in the prompt, instead of forcing a tool.
     json_mode: bool
+    #: Whether Claude obeys a system message in mid-conversation. If not, it joins the first.
+    system_turns: bool
     #: When OpenAI's Responses API is needed: "always", "tools" (unless reasoning is off), or
     #: "tools_with_effort" (only if an effort is set).
     responses_api: str

@@ -48,7 +48,7 @@ def extras(block: ContentBlock, *keys: str) -> Data:
 
 
 def filename(block: ContentBlock) -> str:
-    return str(extras(block, "filename").get("filename") or f"file.{mime_type(block).rpartition('/')[2]}")
+    return str(extras(block, "filename").get("filename") or f"file.{block.get('mime_type', 'pdf').rpartition('/')[2]}")
 
 
 def plain_text(block: ContentBlock) -> str:
@@ -76,12 +76,12 @@ def _part(block: ContentBlock) -> Data:
         part = {"type": "input_audio", "input_audio": {"data": block["base64"], "format": form.replace("mpeg", "mp3")}}
     elif kind == "file" and "file_id" in block:
         part = {"type": "file", "file": {"file_id": block["file_id"]}}
-    elif kind == "file" and "base64" in block:
+    elif kind == "file":
         part = {"type": "file", "file": {"file_data": media_url(block), "filename": filename(block)}}
     elif kind == "non_standard":
         return dict(block["value"])
     else:
-        raise InvalidInputError(f"Chat Completions cannot take this {kind} block: audio and files go as 'base64'.")
+        raise InvalidInputError(f"Chat Completions cannot take this {kind} block: audio goes as 'base64'.")
     return part | extras(block, "cache_control")
 
 

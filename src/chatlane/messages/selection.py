@@ -10,6 +10,7 @@ from operator import ge
 from typing import Any, Literal
 
 from chatlane.messages.base import AIMessage, BaseMessage, ChatMessage, SystemMessage, ToolMessage
+from chatlane.messages.chunks import message_chunk_to_message
 from chatlane.messages.convert import MessageLikeRepresentation, convert_to_messages
 from chatlane.messages.estimate import count_tokens_approximately, message_tokens
 from chatlane.messages.parts import add_usage
@@ -89,7 +90,7 @@ def merge_message_runs(messages: list[BaseMessage], *, chunk_separator: str = "\
         return object() if isinstance(message, ToolMessage) else (message.type, role)
 
     merged = []
-    for _, group in groupby(messages, kind):
+    for _, group in groupby(map(message_chunk_to_message, messages), kind):
         run: list[Any] = list(group)
         contents = [message.content for message in run if message.content]
         update: dict[str, Any] = {"additional_kwargs": {k: v for m in run for k, v in m.additional_kwargs.items()}}
@@ -97,6 +98,8 @@ def merge_message_runs(messages: list[BaseMessage], *, chunk_separator: str = "\
             update["content"] = chunk_separator.join(contents)
         else:
             update["content"] = [block for c in contents for block in ([c] if isinstance(c, str) else c)]
+        if len({message.name for message in run}) > 1:
+            update["name"] = None
         if isinstance(run[0], AIMessage):
             for name in ("tool_calls", "invalid_tool_calls"):
                 update[name] = [call for message in run for call in getattr(message, name)]

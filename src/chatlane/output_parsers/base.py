@@ -29,6 +29,9 @@ class BaseOutputParser(RunnableSerializable[Any, T], Step[Any, T]):
     def parse_result(self, result: list[Generation], *, partial: bool = False) -> T:
         return self.parse(result[0].text)
 
+    async def aparse(self, text: str) -> T:
+        return self.parse(text)
+
     def get_format_instructions(self) -> str:
         """Words for the prompt that ask for the form that this parser reads."""
         raise NotImplementedError

@@ -42,7 +42,9 @@ def parse_json_markdown(text: str) -> Any:
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     rest = body[end:].strip()
-    if rest and not (rest.startswith(_FENCE) and rest.count(_FENCE) == 1):
+    # A closing sentence is harmless. More JSON is not, and nor is prose that merely starts with a number or "[1]".
+    closed = rest.startswith(_FENCE) and rest.count(_FENCE) == 1
+    if rest and not (closed or (isinstance(value, dict) and not set(rest) & set("{}[]"))):
         raise ValueError(f"more follows the JSON: {rest[:40]!r}")
     return value
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from chatlane.messages import BaseMessage, convert_to_messages
 from chatlane.messages.convert import to_message
 from chatlane.prompt_values import ChatPromptValue, PromptValue
-from chatlane.prompts.base import BasePromptTemplate, check_format, variables_in
+from chatlane.prompts.base import BasePromptTemplate, PromptTemplate, check_format, variables_in
 
 
 def _each_text(content: Any, change: Callable[[str], Any]) -> Any:
@@ -39,25 +39,36 @@ class MessagesPlaceholder:
 class _MessageTemplate:
     role = "human"
 
-    def __init__(self, template: str | list[Any], role: str | None = None) -> None:
+    def __init__(self, prompt: PromptTemplate | str | list[Any], role: str | None = None) -> None:
+        template = prompt.template if isinstance(prompt, PromptTemplate) else prompt
+        if isinstance(template, list):  # a block may leave out its type, which its one key then gives
+            template = [{"type": next(iter(b)), **b} if isinstance(b, dict) and b else b for b in template]
         self.template, self.role = template, role or self.role
+        self.partial_variables = getattr(prompt, "partial_variables", {})
         to_message((self.role, template))
         names: set[str] = set()
         _each_text(template, lambda text: names.update(variables_in(text)))
         self.input_variables = sorted(names)
 
     @classmethod
-    def from_template(cls, template: str | list[Any]) -> Self:
-        return cls(template)
+    def from_template(cls, template: str | list[Any], **options: Any) -> Self:
+        return cls(PromptTemplate(template, **options) if isinstance(template, str) else template)
+
+    @property
+    def prompt(self) -> PromptTemplate:
+        return PromptTemplate(str(self.template), None, self.partial_variables)
+
+    def __add__(self, other: Any) -> "ChatPromptTemplate":
+        return ChatPromptTemplate([self]).__add__(other)
 
     def _fill(self, values: Mapping[str, Any]) -> list[BaseMessage]:
         return [to_message((self.role, _each_text(self.template, lambda text: text.format_map(values))))]
 
     def format_messages(self, /, **values: Any) -> list[BaseMessage]:
-        return self._fill(values)
+        return ChatPromptTemplate([self]).format_messages(**values)
 
     def format(self, /, **values: Any) -> BaseMessage:
-        return self._fill(values)[0]
+        return self.format_messages(**values)[0]
 
     def __repr__(self) -> str:
         return repr((self.role, self.template))

@@ -28,8 +28,8 @@ class HttpChatModel(HttpModel, BaseChatModel):
     #: `False` stops asking for usage in streams, for hosts that reject the request.
     stream_usage: bool | None = None
 
-    #: The types of signed blocks that, in a message of unknown origin, are this wire's.
-    _native: ClassVar[tuple[str, ...]] = ()
+    #: Whose blocks, in a message of unknown origin, are this model's own.
+    _wire: ClassVar[str] = ""
 
     @abstractmethod
     def _request(self, messages: list[BaseMessage], params: Data, stream: bool) -> Request: ...
@@ -63,7 +63,7 @@ class HttpChatModel(HttpModel, BaseChatModel):
     @cached_property
     def _recipient(self) -> Recipient:
         origin = {"model_name": self.model, **self._origin()}
-        return Recipient(self.model, origin, self.profile or {}, self._place[0].call_id, self._native)
+        return Recipient(self.model, origin, self.profile or {}, self._place[0], self._wire)
 
     def _encode(self, messages: list[BaseMessage], params: Data, stream: bool) -> Request:
         if "tools" in params or "tool_choice" in params:
@@ -86,6 +86,10 @@ class HttpChatModel(HttpModel, BaseChatModel):
         if profile.get("tool_choice") is False and choice not in (None, "auto", "none"):
             raise InvalidInputError(f"{self.model} cannot be forced to call a tool: its profile has tool_choice=False.")
         params["tools"] = [t if type(t) is dict and "function" in t else convert_to_openai_tool(t) for t in tools]
+        if not self._place[0].cache_marks and max(map(len, params["tools"])) > 2:
+            params["tools"] = [
+                {key: value for key, value in tool.items() if key != "cache_control"} for tool in params["tools"]
+            ]
         if choice:
             params["tool_choice"] = choice
 
@@ -158,24 +162,25 @@ class HttpChatModel(HttpModel, BaseChatModel):
             return
         from chatlane.tools.calling import forced_name, standard_choice
 
-        choice, called = (
-            standard_choice(given),
-            [call["name"] for call in (*message.tool_calls, *message.invalid_tool_calls)],
-        )
-        if name := forced_name(choice):
+        choice, calls = standard_choice(given), (*message.tool_calls, *message.invalid_tool_calls)
+        called, name = [call["name"] for call in calls], forced_name(choice)
+        if name:
             obeyed = set(called) == {name}
         else:
             obeyed = not called if choice == "none" else bool(called) or choice != "required"
         # A call of one of the vendor's own tools does not show in `tool_calls`.
-        if obeyed or (
-            not called and any(isinstance(t, dict) and "function" not in t for t in kwargs.get("tools") or ())
-        ):
+        theirs = [tool for tool in kwargs.get("tools") or () if isinstance(tool, dict) and "function" not in tool]
+        if obeyed or (not called and any(name in (None, tool.get("name")) for tool in theirs)):
             return
         finish = message.response_metadata.get("finish_reason")
         if message.additional_kwargs.get("refusal") or finish == "content_filter":
             raise ModelRefusalError("The model refused to call the tool.", raw_message=message)
         did = f"called {', '.join(map(str, called))}" if called else f"called no tool (finish_reason: {finish})"
         raise ToolChoiceError(f"tool_choice is {name or choice!r}, but the model {did}.", raw_message=message)
+
+    def _can_force(self) -> bool:
+        # The hosts with only a JSON mode refuse a forced call while their models think, as they do by default.
+        return super()._can_force() and not (self.profile or {}).get("json_mode")
 
     def _response_format(self, schema: Any, strict: bool | None) -> Data:
         described = schema.as_function(strict, "schema")

@@ -32,18 +32,20 @@ _BY_STATUS: dict[int, type[ModelError]] = {
 }
 #: An error inside a stream has no status of its own, only a name.
 _BY_NAME = {"invalid_": 400, "authentication": 401, "permission": 403, "not_found": 404, "rate_limit": 429}
+_BY_NAME |= dict.fromkeys(("too_large", "too_small", "_policy", "unsupported_"), 400)
 # These differ by vendor in everything but their words.
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size|maximum (context|prompt) length|(prompt|input) (is )?too long"
     r"|exceeds? (the )?(available |model's |max(imum)? )?context|input token count.{0,30}exceeds"
     r"|exceeded model token limit|range of input length|prompt exceeds max length"
     r"|reduce the length of the messages|longer than the (model's context|maximum model) length"
+    r"|`inputs` tokens \+|maximum context limit|tokens exceed the configured limit|maximum input length is"
 )
 _BAD_KEY = r"api_key_invalid|(incorrect|invalid) api key|api key not valid"
-_NO_MODEL = r"model_not_found|invalid_model\b|invalid model:|model not (found|exist)|not a valid model id|supported api model names"
-_SPENT = r"insufficient[_ ](quota|balance|credit)|exceeded_current_quota|credit balance is|billing_(error|hard_limit|not_active)"
-
-
+_NO_MODEL = r"model_not_found|invalid(_model\b| model:)|model not (found|exist)|not a valid model id|api model names"
+_SPENT = r"insufficient[_ ](quota|balance|credit)|exceeded_current_quota|credit balance is|billing_(error|hard|not_act)"
+#: llama.cpp reports these faults of the request with status 500.
+_MISFILED = r"requires --jinja|input is not supported|cannot use both|cannot make get request"
 _DAILY = re.compile(r'"quotaId": ?"\w*PerDay')  # Gemini
 
 
@@ -67,6 +69,8 @@ def vendor_error(status: int, headers: Mapping[str, str], body: str) -> ModelErr
         kind = ModelRateLimitError
     elif stated != 429 and re.search(_OVERFLOW, words):
         kind = ContextOverflowError
+    elif stated == 500 and re.search(_MISFILED, words):
+        kind = ModelInvalidRequestError
     elif kind is ModelInvalidRequestError:
         if re.search(_BAD_KEY, words):
             kind = ModelAuthenticationError

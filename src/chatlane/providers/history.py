@@ -5,41 +5,39 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from chatlane._json import dumps
 from chatlane.exceptions import InvalidInputError
 from chatlane.language_models.profiles import ModelProfile
 from chatlane.messages import AIMessage, BaseMessage, ContentBlock, HumanMessage, ToolMessage
 from chatlane.messages.blocks import MEDIA
+from chatlane.providers.hosts import Host
 
 
 class Recipient:
     """The model that a conversation is about to go to."""
 
-    def __init__(
-        self, model: str, origin: dict[str, Any], profile: ModelProfile, call_id: str, native: Sequence[str]
-    ) -> None:
-        self.model, self.profile = model, profile
+    def __init__(self, model: str, origin: dict[str, Any], profile: ModelProfile, host: Host, wire: str) -> None:
+        self.model, self.profile, self.host = model, profile, host
         #: What its replies carry in `response_metadata`, and by which it knows them again.
         self.origin = origin
-        self._fits = lru_cache(4096)(re.compile(call_id).fullmatch)  # an agent sends the same ids again and again
-        self._native = native
+        self._fits = lru_cache(4096)(re.compile(host.call_id).fullmatch)  # an agent sends the same ids again and again
+        self._wire = wire
 
     def owns(self, message: BaseMessage) -> bool:
         """Whether the message came from this vendor, and so may bring its reasoning and signatures back."""
         about, origin = message.response_metadata, self.origin
-        if "model_provider" not in about:  # written by hand: its blocks' shapes tell
-            kinds = (
-                [block.get("type") for block in message.content if isinstance(block, dict)]
-                if isinstance(message.content, list)
-                else []
-            )
-            signed = [kind for kind in kinds if kind in ("thinking", "redacted_thinking", "reasoning")]
-            return all(kind in self._native for kind in signed)
+        if "model_provider" not in about:  # written by hand, or stored as content alone
+            blocks = message.content if isinstance(message.content, list) else ()
+            return all(_author(block) in (None, self._wire) for block in blocks if isinstance(block, dict))
         host = origin.get("model_host")
         return bool(about["model_provider"] == origin["model_provider"] and about.get("model_host", host) == host)
 
     def blocks(self, message: BaseMessage) -> list[ContentBlock]:
         """The standard blocks that may go to this model. Media that it cannot take is refused."""
         blocks = message.content_blocks
+        if not self.host.cache_marks and type(message.content) is not str:
+            for block in blocks:
+                block.get("extras", {}).pop("cache_control", None)
         if isinstance(message, AIMessage):
             if (type(message.content) is str and not message.additional_kwargs) or self.owns(message):
                 return blocks
@@ -119,14 +117,28 @@ class Recipient:
 
     def _result(self, message: ToolMessage, tool_media: bool, later: list[BaseMessage]) -> ToolMessage:
         def stays(block: ContentBlock) -> bool:
-            need = {"image": "image_tool_message", "file": "pdf_tool_message"}.get(block["type"], "")
-            return block["type"] not in MEDIA or (tool_media and self.profile.get(need) is not False)
+            need = {"image": "image_tool_message", "file": "pdf_tool_message"}.get(block["type"])
+            return block["type"] not in MEDIA or bool(tool_media and need and self.profile.get(need) is not False)
 
+        if any(isinstance(item, dict) and "type" not in item for item in message.content):  # data, not blocks
+            return message.model_copy(update={"content": dumps(message.content)})
         blocks = message.content_blocks
         if not (moved := [block for block in blocks if not stays(block)]):
             return message
         later.append(HumanMessage([f"Attached to the result of tool call {message.tool_call_id}:", *moved]))
         return message.model_copy(update={"content": [*filter(stays, blocks)] or "The result is attached below."})
+
+
+def _author(block: ContentBlock) -> str | None:
+    """The wire whose private data a block holds, going by its shape; "?" if that cannot be told."""
+    kind = str(block.get("type"))
+    if "signature" in block or kind == "redacted_thinking" or kind.endswith(("_tool_use", "_tool_result")):
+        return "anthropic"
+    if "summary" in block or "encrypted_content" in block or (kind.endswith("_call") and "status" in block):
+        return "openai"
+    if isinstance(own := block.get("extras"), dict) and own.keys() & {"signature", "encrypted_content"}:
+        return "?" if kind == "reasoning" else "gemini"
+    return "?" if kind == "non_standard" else None
 
 
 def _portable(block: ContentBlock) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from chatlane.language_models.profiles import ModelProfile
+from chatlane.providers.endpoint import is_loopback, split_url
 
 
 class Host(NamedTuple):
@@ -22,6 +23,8 @@ class Host(NamedTuple):
     stream_options: bool = True
     #: Whether it wants `reasoning_content` on every assistant turn once there are tools.
     needs_reasoning: bool = False
+    #: Whether `cache_control` marks may go to it.
+    cache_marks: bool = False
     #: The tool-call ids that it accepts.
     call_id: str = r".{1,64}"
     #: What holds for all its models.
@@ -50,6 +53,7 @@ ANTHROPIC = _row(
     "https://api.anthropic.com",
     url_variables=("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL"),
     call_id=r"[A-Za-z0-9_-]{1,128}",
+    cache_marks=True,
 )
 GEMINI = _row(
     "google_genai",
@@ -64,7 +68,13 @@ COMPATIBLE = {
     host.name: host
     for host in (
         _row("deepseek", "https://api.deepseek.com", needs_reasoning=True, profile=_JSON_MODE),
-        _row("qwen", "https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY", profile=_JSON_MODE),
+        _row(
+            "qwen",
+            "https://dashscope-intl.aliyuncs.com/compatible-mode/v1",
+            "DASHSCOPE_API_KEY",
+            cache_marks=True,
+            profile=_JSON_MODE,
+        ),
         _row("moonshot", "https://api.moonshot.ai/v1", needs_reasoning=True, profile=_JSON_MODE),
         _row("zai", "https://api.z.ai/api/paas/v4", profile=_JSON_MODE),
         _row("groq", "https://api.groq.com/openai/v1", profile={"structured_output": False}),
@@ -72,7 +82,7 @@ COMPATIBLE = {
             "mistral", "https://api.mistral.ai/v1", seed="random_seed", stream_options=False, call_id="[A-Za-z0-9]{9}"
         ),
         _row("xai", "https://api.x.ai/v1"),
-        _row("openrouter", "https://openrouter.ai/api/v1", call_id=r"[A-Za-z0-9_-]{1,40}"),
+        _row("openrouter", "https://openrouter.ai/api/v1", call_id=r"[A-Za-z0-9_-]{1,40}", cache_marks=True),
         _row("together", "https://api.together.xyz/v1"),
         _row("cerebras", "https://api.cerebras.ai/v1", max_tokens="max_completion_tokens"),
         _row("vllm", "http://127.0.0.1:8000/v1", needs_key=False),
@@ -80,3 +90,29 @@ COMPATIBLE = {
         _row("lmstudio", "http://127.0.0.1:1234/v1", needs_key=False),
     )
 }
+
+
+def host_at(declared: Host, url: str, *, paired: bool) -> Host:
+    """Who is at this address, and so whose key may go there. `paired` says that the host's own variable gave it."""
+    if url == declared.base_url:
+        return declared
+    hostname, own = split_url(url)[0], declared.key_variables
+
+    def serves(row: Host) -> bool:
+        return bool(row.needs_key and row.base_url) and f".{hostname}".endswith(f".{split_url(row.base_url)[0]}")
+
+    if serves(declared):
+        return declared
+    for row in (OPENAI, ANTHROPIC, GEMINI, *COMPATIBLE.values()):
+        if serves(row):
+            call_id = declared.call_id if declared is ANTHROPIC else row.call_id
+            return row._replace(key_variables=row.key_variables + own * paired, call_id=call_id)
+    if declared is not OPENAI and declared is not ANTHROPIC:
+        return declared._replace(needs_key=not declared.base_url)
+    # Many vendors speak these two wires, so an unknown address may be anybody's.
+    return declared._replace(
+        key_variables=own if paired or is_loopback(hostname) else (),
+        needs_key=False,
+        max_tokens=declared.max_tokens if hostname.endswith(".azure.com") else "max_tokens",
+        cache_marks=True,
+    )

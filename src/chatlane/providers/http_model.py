@@ -12,9 +12,9 @@ from chatlane._io import IO
 from chatlane._secrets import Secret, digest, public_url, reveal
 from chatlane.exceptions import MissingKeyError, ModelAuthenticationError
 from chatlane.outputs import ChatResult
-from chatlane.providers.endpoint import Endpoint, is_loopback, split_url
+from chatlane.providers.endpoint import Endpoint
 from chatlane.providers.exchange import Exchange, Stream
-from chatlane.providers.hosts import ANTHROPIC, COMPATIBLE, OPENAI, Host
+from chatlane.providers.hosts import OPENAI, Host, host_at
 from chatlane.providers.wire import Data, Decoder
 
 
@@ -118,24 +118,10 @@ class HttpModel(Fields):
 
     @cached_property
     def _place(self) -> tuple[Host, str]:
-        """The host and its address. Another vendor's address makes it that vendor, with that vendor's key."""
+        """The host and its address."""
         host = self._declared_host()
         url = self._full_url(self.base_url or from_environment(*host.url_variables) or host.base_url)
-        if url == host.base_url:
-            return host, url
-        hostname = split_url(url)[0]
-        if host.base_url and hostname == split_url(host.base_url)[0]:
-            return host, url
-        if host is not OPENAI and host is not ANTHROPIC:
-            return host._replace(needs_key=not host.base_url), url
-        # Many vendors speak these two wires, so the variable's key goes only where the user paired it.
-        own = host.key_variables if not self.base_url or is_loopback(hostname) else ()
-        for row in COMPATIBLE.values():
-            if row.needs_key and split_url(row.base_url)[0] == hostname:
-                call_id = row.call_id if host is OPENAI else host.call_id
-                return row._replace(key_variables=row.key_variables + own, call_id=call_id), url
-        limit = host.max_tokens if hostname.endswith((".azure.com", ".openai.com")) else "max_tokens"
-        return host._replace(key_variables=own, needs_key=False, max_tokens=limit), url
+        return host_at(host, url, paired=not self.base_url), url
 
     def _headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}

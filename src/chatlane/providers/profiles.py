@@ -18,12 +18,14 @@ def _rules() -> Any:
 
 @lru_cache(256)
 def _known(provider: str, model: str) -> ModelProfile:
-    """The union of the rules whose pattern matches the whole name, less a date. Later rules win."""
-    name = re.sub(r"-(latest|[0-9-]{8,10})$", "", model.removeprefix("models/")) if model else ""
+    """The union of the rules whose pattern matches the whole name, with or without its date. Later rules win."""
+    full = model.removeprefix("models/")
+    names = {full, re.sub(r"-(latest|\d{8}|\d{4}-\d\d-\d\d)$", "", full)}
     profile: Any = {}
     for rule in _rules().get(provider, ()):
         # The prefix spares compiling patterns that cannot match, which start-up would pay for.
-        if name.startswith(rule["prefix"]) and re.fullmatch(rule.get("rest", ""), name[len(rule["prefix"]) :]):
+        prefix = rule["prefix"]
+        if any(name.startswith(prefix) and re.fullmatch(rule["rest"], name[len(prefix) :]) for name in names):
             profile |= rule["profile"]
     known: ModelProfile = profile
     return known

@@ -6,6 +6,7 @@ from typing import Any
 
 import chatlane
 from chatlane.language_models import BaseChatModel
+from chatlane.providers.endpoint import split_url
 from chatlane.providers.hosts import ANTHROPIC, AZURE, COMPATIBLE, GEMINI, OLLAMA, OPENAI, Host
 
 #: The providers with a class of their own: its name, and its host.
@@ -43,6 +44,7 @@ _registered: dict[str, Callable[..., BaseChatModel]] = {}
 
 def register_host(host: Host) -> None:
     """Add a host that speaks Chat Completions, so that `init_chat_model("name:model")` finds it."""
+    split_url(host.base_url)
     COMPATIBLE[host.name] = host
 
 

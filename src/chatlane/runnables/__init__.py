@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from chatlane.runnables.binding import RunnableBinding
     from chatlane.runnables.events import StreamEvent
     from chatlane.runnables.functions import RunnableGenerator, RunnableLambda, chain
-    from chatlane.runnables.parallel import RunnableAssign, RunnableParallel, RunnablePassthrough, RunnablePick
+    from chatlane.runnables.parallel import (
+        RunnableAssign,
+        RunnableMap,
+        RunnableParallel,
+        RunnablePassthrough,
+        RunnablePick,
+    )
     from chatlane.runnables.sequence import RunnableSequence
 else:
     __getattr__ = lazy_exports(
@@ -22,7 +28,7 @@ else:
             ".runnables.attempts": "RunnableRetry RunnableWithFallbacks",
             ".runnables.sequence": "RunnableSequence",
             ".runnables.functions": "RunnableGenerator RunnableLambda chain",
-            ".runnables.parallel": "RunnableAssign RunnableParallel RunnablePassthrough RunnablePick",
+            ".runnables.parallel": "RunnableAssign RunnableMap RunnableParallel RunnablePassthrough RunnablePick",
             ".runnables.events": "StreamEvent",
         },
     )
@@ -35,6 +41,7 @@ __all__ = [
     "RunnableConfig",
     "RunnableGenerator",
     "RunnableLambda",
+    "RunnableMap",
     "RunnableParallel",
     "RunnablePassthrough",
     "RunnablePick",

@@ -40,7 +40,12 @@ def resolve_config(config: RunnableConfig | None) -> RunnableConfig:
 
 def ensure_config(config: RunnableConfig | None = None) -> RunnableConfig:
     """The config that applies, as a copy with the common keys present."""
-    return {"tags": [], "metadata": {}, "callbacks": None, "configurable": {}, **resolve_config(config)}
+    given: Any = resolve_config(config)
+    own = {key: value for key, value in given.items() if key not in RunnableConfig.__annotations__}
+    return cast(
+        RunnableConfig,
+        {"tags": [], "metadata": {}, "callbacks": None, **given, "configurable": own | given.get("configurable", {})},
+    )
 
 
 def merge_configs(*configs: RunnableConfig | None) -> RunnableConfig:

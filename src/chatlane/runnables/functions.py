@@ -1,7 +1,15 @@
 """Plain functions as steps. Calls made inside one inherit its config."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from inspect import isasyncgen, isasyncgenfunction, isawaitable, iscoroutinefunction, isgenerator, signature
+from inspect import (
+    isasyncgen,
+    isasyncgenfunction,
+    isawaitable,
+    iscoroutinefunction,
+    isgenerator,
+    isgeneratorfunction,
+    signature,
+)
 from typing import Any, overload
 
 from chatlane._io import ASYNC, IO, SYNC, aclose, close, complete, iterate_in_thread
@@ -75,6 +83,7 @@ class RunnableLambda(Step[Input, Output]):
         self.func, self.afunc = func, afunc
         own = getattr(func, "__name__", None)
         self.name = name or (None if own == "<lambda>" else own)
+        self._yields = [isgeneratorfunction(each) or isasyncgenfunction(each) for each in (afunc or func, func)]
         self._sides = [(each, is_async(each), takes(each, "config")) for each in (afunc or func, func)]
 
     async def _call(self, io: IO, input: Any, config: RunnableConfig, kwargs: dict[str, Any]) -> Any:
@@ -86,22 +95,22 @@ class RunnableLambda(Step[Input, Output]):
     def _chunks(self, result: Any, input: Any, config: RunnableConfig) -> Iterator[Any]:
         if isinstance(result, Runnable):
             return result.stream(input, config)
-        if isasyncgen(result):
+        if self._yields[True] and isasyncgen(result):
             raise TypeError(f"{self.get_name()} is an async generator, so use ainvoke or astream")
-        return _within(config, result) if isgenerator(result) else iter((result,))
+        return _within(config, result) if self._yields[True] else iter((result,))
 
     def _achunks(self, result: Any, input: Any, config: RunnableConfig) -> AsyncIterator[Any]:
         if isinstance(result, Runnable):
             return result.astream(input, config)
-        if isgenerator(result):
+        if self._yields[False] and isgenerator(result):
             return iterate_in_thread(_within(config, result))
-        return _awithin(config, result) if isasyncgen(result) else aiterate((result,))
+        return _awithin(config, result) if self._yields[False] else aiterate((result,))
 
     async def _apply(self, io: IO, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
         result = await self._call(io, input, config, kwargs)
         if isinstance(result, Runnable):
             return await io.call(result.invoke, result.ainvoke, input, config)
-        if not (isgenerator(result) or isasyncgen(result)):
+        if not self._yields[io.blocking]:
             return result
         if io.blocking:
             return gather(list(self._chunks(result, input, config)))

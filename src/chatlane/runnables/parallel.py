@@ -126,6 +126,9 @@ class RunnableParallel(Step[Input, dict[str, Any]]):
         return f"RunnableParallel({self.steps!r})"
 
 
+RunnableMap = RunnableParallel
+
+
 def _dict(step: Runnable[Any, Any], value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError(f"the input of {type(step).__name__} must be a dict, not {type(value).__name__}")

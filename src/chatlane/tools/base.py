@@ -1,16 +1,16 @@
 """Tools: functions that a model may ask to have called."""
 
 import sys
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, lru_cache
 from importlib import import_module
 from inspect import signature
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, Self, cast, overload
 
 from chatlane import _json
 from chatlane._io import IO
 from chatlane._schema import Schema, explain, function_name
-from chatlane.callbacks.manager import Run, handlers_in
+from chatlane.callbacks.manager import CallbackManagerForToolRun, Run, handlers_in
 from chatlane.exceptions import ChatlaneError
 from chatlane.messages import ToolMessage
 from chatlane.runnables import RunnableConfig, RunnableSerializable, ensure_config
@@ -80,18 +80,17 @@ class BaseTool(RunnableSerializable[Any, Any], Step[Any, Any]):
     def args(self) -> dict[str, Any]:
         return dict(self._schema.parameters.get("properties", {}))
 
-    @cached_property
-    def _sides(self) -> list[tuple[Any, bool, str | None, bool]]:
-        from chatlane._schema.annotations import config_parameter
+    def get_input_schema(self) -> Any:
+        return self.tool_call_schema
 
-        sync, twin = self._functions()
-        return [
-            (each, is_async(each), config_parameter(each), "run_manager" in signature(each).parameters)
-            for each in (twin or sync, sync or twin)
-        ]
+    def run(self, tool_input: Any, **config: Any) -> Any:
+        return self.invoke(tool_input, cast(RunnableConfig, config))
+
+    async def arun(self, tool_input: Any, **config: Any) -> Any:
+        return await self.ainvoke(tool_input, cast(RunnableConfig, config))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key not in ("_inferred", "_schema", "_sides")}
+        return {key: value for key, value in vars(self).items() if key not in ("_inferred", "_schema")}
 
     def _arguments(self, given: Any) -> dict[str, Any]:
         if isinstance(given, str):
@@ -118,11 +117,14 @@ class BaseTool(RunnableSerializable[Any, Any], Step[Any, Any]):
             arguments = self._arguments(given)
         except ValueError as error:
             return self._handled(self.handle_validation_error, error, call_id)
-        function, awaits, config_name, wants_manager = self._sides[io.blocking]
+        sync, twin = self._functions()
+        function = (sync or twin) if io.blocking else (twin or sync)
+        needs = _needs if isinstance(function, Hashable) else _needs.__wrapped__
+        awaits, config_name, wants_manager = needs(getattr(function, "__func__", function))
         if config_name:
             arguments = {**arguments, config_name: ensure_config(config)}
         if wants_manager:
-            arguments = {**arguments, "run_manager": None}
+            arguments = {**arguments, "run_manager": CallbackManagerForToolRun(config.get("callbacks"))}
         try:
             result = await call_within(io, config, function, awaits, **arguments)
         except ToolException as error:
@@ -141,6 +143,14 @@ class BaseTool(RunnableSerializable[Any, Any], Step[Any, Any]):
             raise error
         text = policy(error) if callable(policy) else policy if isinstance(policy, str) else explain(error)
         return text if call_id is None else ToolMessage(text, tool_call_id=call_id, name=self.name, status="error")
+
+
+@lru_cache(256)
+def _needs(function: Callable[..., Any]) -> tuple[bool, str | None, bool]:
+    """Whether a function is async, its parameter for the config, and whether it takes a `run_manager`."""
+    from chatlane._schema.annotations import config_parameter
+
+    return is_async(function), config_parameter(function), "run_manager" in signature(function).parameters
 
 
 def _unpack(input: Any) -> tuple[Any, str | None]:
@@ -197,6 +207,8 @@ class StructuredTool(BaseTool):
         description: str | None = None,
         *,
         parse_docstring: bool = True,
+        error_on_invalid_docstring: bool = False,
+        infer_schema: Literal[True] = True,
         **fields: Any,
     ) -> Self:
         """The name, description and arguments come from the function, unless they are given."""

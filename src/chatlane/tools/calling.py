@@ -59,6 +59,8 @@ def tool_arguments(
             raise ValueError(f"vendors accept only ASCII letters, digits, '_' and '-' in a tool's name, not {name!r}")
     described = list(names.values())
     choice = standard_choice(tool_choice, names)
+    if isinstance(tool_choice, Mapping) and tool_choice.get("disable_parallel_tool_use"):  # Anthropic's spelling
+        parallel_tool_calls = False
     if not described:
         if choice not in (None, "auto", "none"):
             raise ValueError(f"tool_choice={tool_choice!r} needs at least one tool")
@@ -77,7 +79,7 @@ def standard_choice(choice: Any, names: Any = ()) -> Any:
     if isinstance(choice, Mapping):
         if choice.get("type") in ("tool", "function") and "name" in choice:
             return {"type": "function", "function": {"name": choice["name"]}}
-        if len(choice) > 1 or choice.get("type") not in ("auto", "any", "none"):
+        if choice.get("type") not in ("auto", "any", "none"):
             return choice
         choice = choice["type"]
     if choice is None or isinstance(choice, bool):

@@ -9,7 +9,7 @@ from chatlane._secrets import reveal
 from chatlane.language_models.chat_models import Method
 from chatlane.messages import BaseMessage, convert_to_messages
 from chatlane.providers.anthropic.reply import MessagesDecoder
-from chatlane.providers.anthropic.request import dialect, messages_request
+from chatlane.providers.anthropic.request import check_size, dialect, messages_request
 from chatlane.providers.chat_model import HttpChatModel, instructed
 from chatlane.providers.exchange import Exchange
 from chatlane.providers.hosts import ANTHROPIC
@@ -44,7 +44,7 @@ class ChatAnthropic(HttpChatModel):
         *("top_k", "thinking", "reasoning_effort", "output_config", "context_management", "betas"),
     )
     _vendor = ANTHROPIC
-    _native = ("thinking", "redacted_thinking")
+    _wire = "anthropic"
 
     def _token(self) -> Key:
         if self.auth_token or self.api_key:
@@ -85,6 +85,8 @@ class ChatAnthropic(HttpChatModel):
         try:
             if method == "json_schema" or (method is None and native):
                 dialect(schema.parameters)
+                if method is None:
+                    check_size(schema.parameters)
                 return super()._structured_request(schema, "json_schema", None)
         except Inexpressible:
             if method:

@@ -21,17 +21,19 @@ def messages_request(messages: list[BaseMessage], body: Data, to: Recipient) -> 
         role, content = role_of(message), _content(message, to)
         if isinstance(message, ToolMessage):
             role, content = "user", [_result(message, content)]
-        if role in ("system", "developer"):
+        role = "system" if role == "developer" else role
+        # Where it is obeyed, a later system message stays in its place, because thinking is tied to what came before.
+        if role == "system" and not (turns and turns[-1]["role"] != "assistant" and to.profile.get("system_turns")):
             system += _listed(content)
-        elif role not in ("user", "assistant"):
+        elif role not in ("user", "assistant", "system"):
             raise InvalidInputError(f"Anthropic has no role {role!r}.")
         elif turns and turns[-1]["role"] == role:
             turns[-1]["content"] = _listed(turns[-1]["content"])
             turns[-1]["content"] += _listed(content)
         elif content:  # an empty turn is refused
             turns.append({"role": role, "content": content})
-    if not turns:
-        raise InvalidInputError("Anthropic needs a message that is not empty and not a system message.")
+    if not turns or (turns[-1]["role"] == "assistant" and messages[-1]._role != "assistant"):
+        raise InvalidInputError("For Anthropic, the conversation must end with a user's message that is not empty.")
     if turns[-1]["role"] == "assistant" and isinstance(turns[-1]["content"], str):
         turns[-1]["content"] = turns[-1]["content"].rstrip()  # a prefill may not end in white space
     body["messages"] = turns
@@ -144,6 +146,16 @@ def _tool(tool: Data) -> Data:
     if function.get("strict"):
         made |= {"strict": True, "input_schema": dialect(made["input_schema"])}
     return made if len(tool) <= 2 else made | {key: tool[key] for key in tool.keys() - {"type", "function"}}
+
+
+def check_size(schema: Data) -> None:
+    """Raise `Inexpressible` past the 16 unions and 24 optional properties that most models allow."""
+    from chatlane._schema.dialects import Inexpressible, subschemas
+
+    nodes = subschemas(schema)
+    unions = sum("anyOf" in node or "oneOf" in node or isinstance(node.get("type"), list) for node in nodes)
+    if unions > 16 or sum(len(node.get("properties", ())) - len(node.get("required", ())) for node in nodes) > 24:
+        raise Inexpressible("it is too large")
 
 
 def dialect(schema: Data) -> Data:

@@ -45,6 +45,7 @@ class ChatGoogleGenerativeAI(HttpChatModel):
         *("response_mime_type", "response_schema", "safety_settings", "cached_content"),
     )
     _vendor = GEMINI
+    _wire = "gemini"
 
     def _full_url(self, url: str) -> str:
         return url.rstrip("/").removesuffix("/v1beta")

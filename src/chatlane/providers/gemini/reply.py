@@ -47,13 +47,21 @@ _FAULTS = """MALFORMED_FUNCTION_CALL UNEXPECTED_TOOL_CALL TOO_MANY_TOOL_CALLS MI
 class _Draft:
     """One candidate so far. Parts of one kind join in a block, until one of them brings a signature."""
 
-    __slots__ = ("blocks", "calls", "details", "open", "reason")
+    __slots__ = ("blocks", "calls", "details", "empty", "open", "reason")
 
     def __init__(self) -> None:
         self.blocks = self.calls = 0
         self.open: str | None = None
         self.reason: object = None
         self.details: Data = {}
+        #: Whether the last call has no arguments.
+        self.empty = False
+
+    def doubts(self) -> Data:
+        """Calls always arrive as valid JSON, so only the ending tells that the last one must not be run."""
+        if self.calls and (self.reason == "MALFORMED_FUNCTION_CALL" or (self.reason == "MAX_TOKENS" and self.empty)):
+            return {"tool_call_chunks": [{"index": self.calls - 1, "error": f"The reply ended with {self.reason}."}]}
+        return {}
 
     def block(self, kind: str, signature: object, **fields: Any) -> Data:
         if kind != self.open:
@@ -91,7 +99,7 @@ class ContentDecoder(Decoder):
         if (call := part.pop("functionCall", None)) is not None:
             id, name = self.call_id(call.get("id")), text(call.get("name"))
             piece = tool_call_chunk(name=name, args=_json.dumps(call.get("args")), id=id, index=draft.calls)
-            draft.calls += 1
+            draft.calls, draft.empty = draft.calls + 1, not call.get("args")
             return AIMessageChunk(
                 [draft.block("tool_call", signature, id=id)] if signature else "", self.id, tool_call_chunks=[piece]
             )
@@ -124,7 +132,8 @@ class ContentDecoder(Decoder):
             for part in (candidate.content and candidate.content.parts) or ():
                 if chunk := self._read(part, draft):
                     chunks.append(of_candidate(chunk, number))
-                    draft.reason = None  # a finish reason can come in mid-stream, and then it is not the end
+                    if part.get("text") != "":  # a finish reason can come in mid-stream, and then it is not the end
+                        draft.reason = None
             draft.reason = candidate.finish_reason or draft.reason
             if (
                 draft.reason
@@ -132,7 +141,11 @@ class ContentDecoder(Decoder):
                 or candidate.citation_metadata
                 or candidate.url_context_metadata
             ):
-                draft.details |= {name: value for name in _DETAILS if (value := getattr(candidate, name))}
+                details = {name: value for name in _DETAILS if (value := getattr(candidate, name))}
+                if "citation_metadata" in details and (earlier := draft.details.get("citation_metadata")):
+                    later = details["citation_metadata"]
+                    details["citation_metadata"] = earlier | {k: [*earlier.get(k, ()), *v] for k, v in later.items()}
+                draft.details |= details
             self.ended = bool(draft.reason) and all(each.reason for each in self._drafts.values())
         return chunks
 
@@ -146,6 +159,6 @@ class ContentDecoder(Decoder):
                 (given or 0) + (tools or 0), (made or 0) + (thoughts or 0), cache_read=cached, reasoning=thoughts
             )
         return [
-            self.last(self.ending(each.reason, each.calls, **each.details), number)
+            self.last(self.ending(each.reason, each.calls, **each.details), number, **each.doubts())
             for number, each in self._drafts.items()
         ]

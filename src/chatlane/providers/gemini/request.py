@@ -21,6 +21,8 @@ _RENAMED = {
 }
 _THINKING = ("thinking_budget", "thinking_level", "include_thoughts")
 _TOP_LEVEL = ("safety_settings", "cached_content", "tool_config", "labels", "service_tier")
+#: Gemini 2.5 has no levels of thinking, only budgets.
+_BUDGETS = {"minimal": 1024, "low": 1024, "medium": 8192, "high": 24576}
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
 
 
@@ -58,7 +60,11 @@ def content_request(messages: list[BaseMessage], params: Data, to: Recipient) ->
         raise InvalidInputError("Gemini needs a message that is not empty and not a system message.")
     for turn in turns:
         turn["role"] = "model" if turn["role"] in ("model", "assistant") else "user"
-    return {"contents": turns, **({"systemInstruction": {"parts": system}} if system else {}), **_settings(params)}
+    return {
+        "contents": turns,
+        **({"systemInstruction": {"parts": system}} if system else {}),
+        **_settings(params, to.model.removeprefix("models/").startswith("gemini-2")),
+    }
 
 
 def _reply_parts(message: AIMessage, to: Recipient) -> list[Data]:
@@ -115,7 +121,7 @@ def _result(message: ToolMessage, name: str, to: Recipient) -> Data:
     }
 
 
-def _settings(params: Data) -> Data:
+def _settings(params: Data, before_3: bool) -> Data:
     for ours in ("model", "stream_usage", "parallel_tool_calls"):
         params.pop(ours, None)
     if not params:
@@ -128,8 +134,15 @@ def _settings(params: Data) -> Data:
         body["tools"] = [{"functionDeclarations": declared}] * bool(declared) + [
             t for t in tools if "function" not in t
         ]
-    if choice := params.pop("tool_choice", None):
-        body["toolConfig"] = {**body.get("toolConfig", {}), "functionCallingConfig": _calling(choice)}
+        config: Data = (
+            {"includeServerSideToolInvocations": True} if 0 < len(declared) < len(tools) and not before_3 else {}
+        )
+        if (choice := params.pop("tool_choice", None)) and declared:
+            config["functionCallingConfig"] = _calling(choice)
+        if config:
+            body["toolConfig"] = body.get("toolConfig", {}) | config
+    if before_3 and params.get("thinking_level") in _BUDGETS:
+        params.setdefault("thinking_budget", _BUDGETS[params.pop("thinking_level")])
     if (form := params.pop("response_format", None)) and form["type"] != "text":
         params["response_mime_type"] = "application/json"
         if form["type"] == "json_schema":

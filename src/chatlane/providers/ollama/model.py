@@ -30,7 +30,7 @@ class ChatOllama(HttpChatModel):
     num_gpu: int | None = None
     num_thread: int | None = None
 
-    _aliases: ClassVar[dict[str, str]] = {"num_predict": "max_tokens"}
+    _aliases: ClassVar[dict[str, str]] = {"num_predict": "max_tokens", "reasoning_effort": "reasoning"}
     _options: ClassVar[tuple[str, ...]] = (
         *HttpChatModel._options,
         *("num_ctx", "format", "reasoning", "keep_alive", "top_k", "seed"),

@@ -90,7 +90,7 @@ class BaseChatOpenAI(OpenAISettings, HttpChatModel):
         *("logprobs", "top_logprobs", "reasoning_effort", "verbosity", "service_tier", "store"),
         *("use_responses_api", "reasoning", "include", "truncation"),
     )
-    _native = ("reasoning",)
+    _wire = "openai"
 
     def _needs_responses(self, params: Data) -> bool:
         if self._place[0].name not in ("openai", "azure"):
@@ -115,7 +115,7 @@ class BaseChatOpenAI(OpenAISettings, HttpChatModel):
 
             body = responses_request(messages, params, to, stream)
             return self._path("/responses"), body, ResponsesDecoder(to.origin, body.get("max_output_tokens"))
-        body = chat_request(messages, params, to, self._place[0])
+        body = chat_request(messages, params, to)
         if stream:
             self._streamed(body)
         elif "stream_usage" in body or "stream_options" in body:
@@ -126,8 +126,10 @@ class BaseChatOpenAI(OpenAISettings, HttpChatModel):
         from chatlane._schema.dialects import Inexpressible
 
         # OpenAI holds a reply to the schema only in strict mode, so that is used wherever it can be.
+        # An unknown address may be llama.cpp or Ollama, which obey the length limits that strict mode must drop.
         host = self._place[0]
         theirs = host.max_tokens == OPENAI.max_tokens or (self.profile or {}).get("structured_output")
+        theirs = theirs or (host.name == OPENAI.name and "Length'" not in str(schema.parameters))
         if strict is None and schema.strict is None and theirs:
             try:
                 return super()._response_format(schema, True)

@@ -37,6 +37,7 @@ class _Message(Struct, gc=False):
     images: Any = None
     function_call: Any = None
     extra_content: Any = None
+    executed_tools: Any = None
 
 
 class _Choice(Struct, gc=False):
@@ -47,6 +48,7 @@ class _Choice(Struct, gc=False):
     finish_reason: Any = None
     #: Where `/completions` puts its answer.
     text: str | None = None
+    usage: Any = None
     error: Any = None
 
 
@@ -65,6 +67,8 @@ class _Body(_Event, gc=False):
     service_tier: Any = None
     object: Any = None
     citations: Any = None
+    search_results: Any = None
+    x_groq: Data | None = None
 
 
 _parse, _parse_event = JsonDecoder(_Body).decode, JsonDecoder(_Event).decode
@@ -184,13 +188,23 @@ class ChatDecoder(Decoder):
             about["service_tier"] = body.service_tier
         if body.citations:
             about["citations"] = body.citations
-        if body.usage and (usage := _usage(body.usage)):
-            self.usage, about["token_usage"] = usage, body.usage
+        if body.search_results:
+            about["search_results"] = body.search_results
+        raw = body.usage or (body.x_groq or {}).get("usage") or (body.choices and body.choices[0].usage)
+        if raw and (usage := _usage(raw)):
+            self.usage, about["token_usage"] = usage, raw
 
     def _read(self, message: _Message) -> tuple[str, Data]:
         """A message's or delta's text, and what goes in `additional_kwargs`."""
         content, extra = message.content, {}
-        if message.reasoning_details or message.annotations or message.audio or message.images or message.function_call:
+        if (
+            message.reasoning_details
+            or message.annotations
+            or message.audio
+            or message.images
+            or message.function_call
+            or message.executed_tools
+        ):
             extra = {key: value for key in _PASSED if (value := getattr(message, key)) and _has_substance(value)}
         elif type(content) is str and not (message.reasoning_content or message.reasoning or message.refusal):
             return content, extra
@@ -291,7 +305,8 @@ class ChatDecoder(Decoder):
             if type(delta.content) is str and not (
                 delta.tool_calls or delta.reasoning_content or delta.reasoning or delta.reasoning_details
                 or delta.refusal or delta.annotations or delta.audio or delta.images or delta.function_call
-                or delta.extra_content or choice.logprobs or choice.finish_reason or choice.error
+                or delta.executed_tools or delta.extra_content
+                or choice.logprobs or choice.finish_reason or choice.error
             ):  # fmt: skip
                 chunk = AIMessageChunk(delta.content, self.id)
             else:
@@ -329,7 +344,7 @@ class ChatDecoder(Decoder):
         ]
 
 
-_PASSED = ("reasoning_details", "annotations", "audio", "images", "function_call")
+_PASSED = ("reasoning_details", "annotations", "audio", "images", "function_call", "executed_tools")
 
 
 def _has_substance(value: object) -> bool:

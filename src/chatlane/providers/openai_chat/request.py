@@ -1,5 +1,6 @@
 """Messages to a Chat Completions request."""
 
+from chatlane.exceptions import InvalidInputError
 from chatlane.messages import AIMessage, BaseMessage
 from chatlane.messages.openai_form import as_dict, openai_rows
 from chatlane.providers.history import Recipient
@@ -7,14 +8,17 @@ from chatlane.providers.hosts import Host
 from chatlane.providers.wire import Data
 
 
-def chat_request(messages: list[BaseMessage], body: Data, to: Recipient, host: Host) -> Data:
+def chat_request(messages: list[BaseMessage], body: Data, to: Recipient) -> Data:
     """`body` holds the call's arguments, and is completed in place."""
+    host = to.host
 
     def amend(message: BaseMessage, row: Data) -> None:
         if isinstance(message, AIMessage):
             _return_reasoning(message, row, to)
         elif row["role"] == "developer" and host.name not in ("openai", "azure"):
             row["role"] = "system"
+        elif isinstance(row["content"], list):
+            row["content"] = [_document(part, host) if part.get("type") == "file" else part for part in row["content"]]
 
     rows = body["messages"] = openai_rows(to.arrange(messages, tool_media=False), to.blocks, amend)
     if host.needs_reasoning and "tools" in body:
@@ -25,19 +29,35 @@ def chat_request(messages: list[BaseMessage], body: Data, to: Recipient, host: H
     if "max_tokens" in body:
         # Through a gateway too, OpenAI's reasoning models take only the new name.
         renamed = host.name == "openai" and to.profile.get("reasoning_output")
-        body["max_completion_tokens" if renamed else host.max_tokens] = body.pop("max_tokens")
+        name = "max_completion_tokens" if renamed else host.max_tokens
+        body["max_tokens" if host.name == "azure" and "stral" in to.model.lower() else name] = body.pop("max_tokens")
     if "seed" in body:
         body[host.seed] = body.pop("seed")
     return body
+
+
+def _document(part: Data, host: Host) -> Data:
+    data = part["file"].get("file_data", "data:")
+    if host.name == "mistral" and "file_data" in part["file"]:
+        return {"type": "document_url", "document_url": data, "document_name": part["file"]["filename"]}
+    if host.name in ("openai", "azure") and not data.startswith("data:"):
+        raise InvalidInputError("Chat Completions takes a file as 'base64' or 'file_id'. For a URL, use_responses_api.")
+    return part
 
 
 def _return_reasoning(message: AIMessage, row: Data, to: Recipient) -> None:
     """Give a host its own reasoning and signatures back, in the fields in which they came."""
     if isinstance(row["content"], list):  # another wire's own blocks have no place on this one
         row["content"] = [part for part in row["content"] if part.get("type") == "text"] or ""
-    if not to.owns(message):
+    extra, own = message.additional_kwargs, to.owns(message)
+    if isinstance(audio := extra.get("audio"), dict):
+        row |= (
+            {"audio": {"id": audio["id"]}}
+            if own and "id" in audio
+            else {"content": row["content"] or audio.get("transcript", "")}
+        )
+    if not own:
         return
-    extra = message.additional_kwargs
     plain = [b for b in message.content_blocks if b["type"] == "reasoning" and not b.keys() & {"extras", "id"}]
     field = message.response_metadata.get("reasoning_field", "reasoning_content")
     if extra.get("reasoning_details"):

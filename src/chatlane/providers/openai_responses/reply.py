@@ -154,7 +154,8 @@ class ResponsesDecoder(Decoder):
         if len(self._items) in (0, len(response.output or ())):
             for place, item in zip(sorted(self._items) or range(1 << 62), response.output or (), strict=False):
                 chunks += self._close(place, item)
-        self._reason = (response.incomplete_details or {}).get("reason") or response.status
+        reason = (response.incomplete_details or {}).get("reason")
+        self._reason = reason if reason in self.reasons else "incomplete" if reason else response.status
         if raw := response.usage:
             read, made = raw.get("input_tokens_details"), count(raw, "output_tokens") or 0
             self.about["token_usage"], self.usage = (
@@ -221,6 +222,7 @@ class ResponsesDecoder(Decoder):
             raise Reported
         if event.response:
             if kind in _ENDS:
+                event.response.status = event.response.status or kind.removeprefix("response.")
                 return self._end(event.response)
             self._header(event.response)
         return ()

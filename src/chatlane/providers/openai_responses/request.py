@@ -24,7 +24,7 @@ def responses_request(messages: list[BaseMessage], body: Data, to: Recipient, st
         if body.pop(name) != _CHAT_ONLY[name]:
             raise InvalidInputError(f"This call goes to OpenAI's Responses API, which has no {name}.")
     continued = "previous_response_id" in body or "conversation" in body
-    stored = body.setdefault("store", "conversation" in body or bool(body.get("background")))
+    stored = body.setdefault("store", continued or bool(body.get("background")))
     items = body["input"] = []
     for message in to.arrange(messages, continued=continued):
         if isinstance(message, AIMessage):
@@ -34,12 +34,20 @@ def responses_request(messages: list[BaseMessage], body: Data, to: Recipient, st
         if isinstance(message, ToolMessage):
             items.append({"type": "function_call_output", "call_id": message.tool_call_id, "output": content})
         else:
-            items.append({"role": role_of(message), "content": content})
+            if not isinstance(content, str):  # an answer to a built-in tool is an item of its own
+                items += [part for part in content if _is_answer(part)]
+                content = [part for part in content if not _is_answer(part)]
+            if content != []:
+                items.append({"role": role_of(message), "content": content})
     _translate(body, to)
     body.pop("stream_usage", None)
     if stream:
         body["stream"] = True
     return body
+
+
+def _is_answer(part: Data) -> bool:
+    return str(part.get("type")).endswith(("_output", "_response"))
 
 
 def _translate(body: Data, to: Recipient) -> None:
@@ -51,7 +59,7 @@ def _translate(body: Data, to: Recipient) -> None:
         if name in body:
             body[outer] = {**body.get(outer, {}), inner: body.pop(name)}
     wanted = ["message.output_text.logprobs"] if body.pop("logprobs", None) else []
-    if not body["store"] and (to.profile.get("reasoning_output") or "reasoning" in body):
+    if not body["store"] and (to.profile.get("reasoning_output") or "reasoning" in body or to.host.name == "xai"):
         wanted.append("reasoning.encrypted_content")
     if wanted:
         body["include"] = list(dict.fromkeys([*body.get("include", ()), *wanted]))
