@@ -111,12 +111,12 @@ def _run(job: _Job, journal: Journal) -> int:
     total = journal.begin(job.settings(), read_records(args, job.wanted), args.restart)
     size = min(total, args.limit or total)
     resumed, began = journal.answered(size), monotonic()
-    with progress_bar(size, resumed, shown=sys.stderr.isatty()) as tally:
-        try:
+    try:
+        with progress_bar(size, resumed, shown=sys.stderr.isatty()) as tally:
             asyncio.run(job.work(journal, size, tally, resumed))
-        except KeyboardInterrupt:
-            _say("Stopped. The same command, without --restart, goes on from here.")
-            raise
+    except KeyboardInterrupt:
+        _say("Stopped. The same command, without --restart, goes on from here.")
+        raise
     write_output(journal, job.fields)
     earlier = f" ({resumed:,} of them earlier)" if resumed else ""
     _say(
