@@ -11,6 +11,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from tests.support.programs import running
 from tests.support.server import HANG, Reply, eventually, json_reply
 from tests.support.wires import CHAT
 
@@ -259,10 +260,9 @@ def test_kills_at_random_points(batch, server):
     chance, kills = random.Random(), 0
     # In start-up, in mid-run, and while the output is written.
     for point in [0, *sorted(chance.sample(range(1, 1500), 6)), 1500]:
-        with subprocess.Popen(command(server), stderr=subprocess.DEVNULL) as process:
+        with running(command(server), stderr=subprocess.DEVNULL):  # ends with kill -9
             assert eventually(lambda point=point: len({r.body for r in server.requests}) >= point, 60)
             time.sleep(chance.uniform(0, 0.005 if point else 0.4))
-            process.kill()
         kills += 1
     assert (batch().status, answers()) == (0, NUMBERS)
     assert len(server.requests) <= len(NUMBERS) + 4 * kills
@@ -287,10 +287,9 @@ def test_a_full_disk(batch, server):
 def test_two_runs_do_not_share_an_output(batch, server):
     server.answer(Reply([HANG], None))
     Path("in.csv").write_text(CLEAN)
-    with subprocess.Popen(command(server)) as process:
+    with running(command(server)):
         eventually(lambda: server.requests)
         result = batch()
-        process.kill()
     assert "another run is writing" in result.err
 
 

@@ -21,6 +21,7 @@ from chatlane.output_parsers import StrOutputParser
 from chatlane.prompts import ChatPromptTemplate
 from chatlane.rate_limiters import InMemoryRateLimiter
 from tests.support.paths import Recorder
+from tests.support.programs import running
 from tests.support.server import DROP, HANG, Reply, eventually, json_reply
 from tests.support.wires import CHAT, KEY
 
@@ -142,7 +143,7 @@ def test_ctrl_c(server, code, busy):
     program = (
         f"import asyncio\ntry:\n    {code}\nexcept KeyboardInterrupt:\n    print('interrupted', flush=True)\ninput()"
     )
-    with subprocess.Popen(
+    with running(
         script(CHAT, server.url, program), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
         assert eventually(lambda: server.sent)

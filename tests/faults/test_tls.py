@@ -138,11 +138,13 @@ def http2(trusted, tmp_path):
     config.certfile = config.keyfile = str(tmp_path / "server.pem")
     config.bind, config.graceful_timeout, config.errorlog = [f"fd://{listener.detach()}"], 0, None
 
-    def run():
-        with suppress(TimeoutError, ssl.SSLError):  # it objects to clients that keep their connections
-            asyncio.run(serve(app, config, shutdown_trigger=lambda: asyncio.to_thread(stop.wait)))
+    async def run():
+        # As it shuts down, it objects to clients that keep their connections.
+        asyncio.get_running_loop().set_exception_handler(lambda loop, context: None)
+        with suppress(TimeoutError, ssl.SSLError):
+            await serve(app, config, shutdown_trigger=lambda: asyncio.to_thread(stop.wait))
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=asyncio.run, args=(run(),), daemon=True).start()
     yield state
     stop.set()
 

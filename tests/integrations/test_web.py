@@ -1,13 +1,13 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 
 import httpx
 import pytest
 
 from chatlane.messages import AIMessage, AIMessageChunk
+from tests.support.programs import running
 from tests.support.server import HANG, Reply, eventually
 from tests.support.wires import CHAT
 
@@ -20,11 +20,8 @@ def client(server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "uvicorn", "examples.chat_server:app", "--fd", str(listener.fileno())]
         env = os.environ | {"CHATLANE_MODEL": "openai:demo", "OPENAI_BASE_URL": server.url}
-        with subprocess.Popen(command, env=env, pass_fds=[listener.fileno()]) as process:
-            try:
-                yield httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=30)
-            finally:
-                process.kill()
+        with running(command, env=env, pass_fds=[listener.fileno()]):
+            yield httpx.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=30)
 
 
 def test_messages_are_request_and_response_fields(server, client):

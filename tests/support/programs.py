@@ -21,13 +21,20 @@ def program(name):
 
 
 @contextmanager
+def running(command, **options):
+    """A process that is killed on the way out, so that a failed test does not wait for it."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
 def redis_server():
     with tempfile.TemporaryDirectory() as folder:
         socket = Path(folder) / "redis"
         command = [program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder) as process:
-            try:
-                assert eventually(socket.exists)
-                yield f"unix://{socket}"
-            finally:
-                process.kill()
+        with running(command, stdout=subprocess.DEVNULL, cwd=folder):
+            assert eventually(socket.exists)
+            yield f"unix://{socket}"
