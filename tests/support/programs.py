@@ -2,10 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -30,11 +30,16 @@ def running(command, **options):
             process.kill()
 
 
+def _listens(path):
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(path) == 0
+
+
 @contextmanager
 def redis_server():
     with tempfile.TemporaryDirectory() as folder:
-        socket = Path(folder) / "redis"
-        command = [program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
+        path = f"{folder}/redis"
+        command = [program("redis-server"), "--port", "0", "--unixsocket", path, "--save", ""]
         with running(command, stdout=subprocess.DEVNULL, cwd=folder):
-            assert eventually(socket.exists)
-            yield f"unix://{socket}"
+            assert eventually(lambda: _listens(path))
+            yield f"unix://{path}"
