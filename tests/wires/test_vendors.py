@@ -165,6 +165,29 @@ def test_responses_refuses_what_it_cannot_honour(server):
         RESPONSES.model(server).invoke("hi", stop=["."])
 
 
+def _chat_message(message):
+    def answer(request):
+        choice = {"index": 0, "delta" if CHAT.streams(request) else "message": message, "finish_reason": "stop"}
+        body = {"choices": [choice]}
+        return Reply([sse(body), sse("[DONE]")]) if CHAT.streams(request) else json_reply(body)
+
+    return answer
+
+
+def test_parts_that_are_not_text_are_kept(server, call):
+    reference = {"type": "reference", "reference_ids": [2]}
+    server.answer(_chat_message({"content": [{"type": "text", "text": "Paris"}, reference]}))
+    reply = call(CHAT.model(server), "hi")
+    assert (reply.text, reply.additional_kwargs["content_parts"]) == ("Paris", [reference])
+
+
+def test_a_custom_tools_input_is_kept(server, call):
+    custom = {"index": 0, "id": "a", "type": "custom", "custom": {"name": "sql", "input": "select 1"}}
+    server.answer(_chat_message({"tool_calls": [custom]}))
+    (kept,) = call(CHAT.model(server), "hi").invalid_tool_calls
+    assert (kept["id"], kept["name"], kept["args"]) == ("a", "sql", "select 1")
+
+
 def test_responses_sees_a_cut_that_the_host_hides(server, call):
     server.answer(RESPONSES.says())
     assert call(RESPONSES.model(server, max_tokens=5), "hi").response_metadata["finish_reason"] == "length"

@@ -16,12 +16,15 @@ from chatlane.providers.wire import Chunks, Data, Decoder, Reported, of_candidat
 class _Function(Struct, gc=False):
     name: str | None = None
     arguments: Any = None
+    #: What a custom tool gets instead of arguments.
+    input: Any = None
 
 
 class _Call(Struct, gc=False):
     index: int | None = None
     id: Any = None
     function: _Function | None = None
+    custom: _Function | None = None
     extra_content: Any = None
 
 
@@ -122,9 +125,10 @@ def _usage(raw: object) -> UsageMetadata | None:
     )
 
 
-def _arguments(function: _Function | None) -> str:
-    args = function.arguments if function else None
-    return args if isinstance(args, str) else "" if args is None else _json.dumps(args)
+def _name_and_arguments(call: _Call) -> tuple[str, str]:
+    function = call.function or call.custom or _Function()
+    args = function.input if function.arguments is None else function.arguments
+    return function.name or "", args if isinstance(args, str) else "" if args is None else _json.dumps(args)
 
 
 class _Open:
@@ -218,6 +222,8 @@ class ChatDecoder(Decoder):
                     "".join([p if isinstance(p, str) else text(p.get("text")) for p in thoughts]),
                     "content",
                 )
+            if others := [item for item in content if item.get("type") not in (None, "text", "thinking")]:
+                extra["content_parts"] = others
             content = "".join([text(item.get("text")) for item in content])
         elif not isinstance(content, str):  # Cloudflare gives structured output as JSON itself
             content = "" if content is None else _json.dumps(content)
@@ -263,13 +269,13 @@ class ChatDecoder(Decoder):
         return ChatResult(generations)
 
     def _start(self, call: _Call, index: int | None, extra: Data) -> ToolCallChunk:
-        id, name = self.call_id(call.id), call.function.name if call.function else None
+        id, (name, args) = self.call_id(call.id), _name_and_arguments(call)
         if call.extra_content:
             extra.setdefault("tool_call_extras", {})[id] = call.extra_content
-        return {"name": name, "args": _arguments(call.function), "id": id, "index": index, "type": "tool_call_chunk"}
+        return {"name": name or None, "args": args, "id": id, "index": index, "type": "tool_call_chunk"}
 
     def _piece(self, call: _Call, candidate: _Candidate) -> ToolCallChunk:
-        name, args = (call.function.name if call.function else None) or "", _arguments(call.function)
+        name, args = _name_and_arguments(call)
         by_id = candidate.calls.get(call.id) if call.id else None
         known = (by_id or candidate.latest) if call.index is None else candidate.calls.get(call.index)
         if known and by_id and by_id.name == (name or by_id.name) and known.given_id != call.id:
