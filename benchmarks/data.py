@@ -3,6 +3,7 @@
 import json
 
 QUESTION = "What is the capital of France?"
+ASKED = {"model": "demo", "messages": [{"role": "user", "content": QUESTION}]}
 WORDS = ["Paris", "is", "the", "capital,", "naïve", "and", "large"]
 
 
@@ -42,3 +43,8 @@ def history(count):
         ]
     rows[-1] = {"role": "user", "content": QUESTION}
     return rows
+
+
+def agent_step():
+    """The agent's request, for clients that take OpenAI's form."""
+    return {"model": "demo", "messages": history(200), "tools": tools(20)}

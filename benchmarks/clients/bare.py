@@ -3,9 +3,8 @@
 import msgspec
 import pycurl
 
-from benchmarks.data import QUESTION, history, tools
+from benchmarks.data import ASKED, agent_step
 
-ASKED = {"model": "demo", "messages": [{"role": "user", "content": QUESTION}]}
 Part = msgspec.defstruct("Part", [("content", str | None, None)])
 Choice = msgspec.defstruct("Choice", [("message", Part | None, None), ("delta", Part | None, None)])
 decode = msgspec.json.Decoder(msgspec.defstruct("Body", [("choices", list[Choice])])).decode
@@ -45,7 +44,7 @@ def invoke(url, asked=ASKED, read=whole):
 
 
 def agent(url):
-    return invoke(url, {"model": "demo", "messages": history(200), "tools": tools(20)})
+    return invoke(url, agent_step())
 
 
 def stream(url):

@@ -5,9 +5,7 @@ import json
 import liter_llm
 from liter_llm._internal_bindings import ChatCompletionRequest
 
-from benchmarks.data import QUESTION, history, tools
-
-ASKED = {"model": "demo", "messages": [{"role": "user", "content": QUESTION}]}
+from benchmarks.data import ASKED, agent_step
 
 
 def requests(asked):
@@ -27,7 +25,7 @@ def ainvoke(url, asked=ASKED):
 
 
 def agent(url):
-    return ainvoke(url, {"model": "demo", "messages": history(200), "tools": tools(20)})
+    return ainvoke(url, agent_step())
 
 
 def astream(url):

@@ -1,8 +1,6 @@
 """The openai package. litellm shares these calls, so the package is imported only where it is used."""
 
-from benchmarks.data import QUESTION, history, tools
-
-ASKED = {"model": "demo", "messages": [{"role": "user", "content": QUESTION}]}
+from benchmarks.data import ASKED, agent_step
 
 
 def creator(url):
@@ -23,7 +21,7 @@ def invoke(url, creator=creator, asked=ASKED):
 
 
 def agent(url, creator=creator):
-    return invoke(url, creator, {"model": "demo", "messages": history(200), "tools": tools(20)})
+    return invoke(url, creator, agent_step())
 
 
 def ainvoke(url, creator=acreator):

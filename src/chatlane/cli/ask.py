@@ -12,6 +12,11 @@ from chatlane.messages import AIMessage, BaseMessage, HumanMessage, SystemMessag
 from chatlane.messages.parts import CUT
 
 
+def opening(args: Namespace) -> list[BaseMessage]:
+    """What comes before the first question."""
+    return [SystemMessage(args.system)] if args.system else []
+
+
 def _question(args: Namespace) -> list[BaseMessage]:
     texts, blocks = [" ".join(args.question)], []
     piped = sys.stdin is not None and not sys.stdin.isatty()
@@ -25,7 +30,7 @@ def _question(args: Namespace) -> list[BaseMessage]:
     if not (text or blocks):
         raise ValueError('there is no question. Try chatlane "What is the capital of France?", or chatlane --help')
     content: Any = [*blocks, *([text] if text else [])] if blocks else text
-    return [*([SystemMessage(args.system)] if args.system else []), HumanMessage(content)]
+    return [*opening(args), HumanMessage(content)]
 
 
 def check_whole(reply: AIMessage) -> None:

@@ -12,10 +12,10 @@ from rich.text import Text
 from chatlane._terminal import printable
 from chatlane.cli import one_line
 from chatlane.cli.arguments import chosen_model, model_name
-from chatlane.cli.ask import check_whole
+from chatlane.cli.ask import check_whole, opening
 from chatlane.cli.markdown import LiveMarkdown
 from chatlane.exceptions import ChatlaneError
-from chatlane.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, message_chunk_to_message
+from chatlane.messages import AIMessage, BaseMessage, HumanMessage, message_chunk_to_message
 from chatlane.providers.registry import split_name
 
 _HELP = "/model PROVIDER:MODEL [URL] switches model, /clear forgets, /exit or Ctrl-D leaves. Ctrl-C stops an answer."
@@ -41,15 +41,14 @@ class _Chat:
     def __init__(self, args: Namespace) -> None:
         self.args, self.model = args, chosen_model(args)
         self.console = Console(highlight=False, markup=False, emoji=False)
-        self.opening: list[BaseMessage] = [SystemMessage(args.system)] if args.system else []
-        self.history = list(self.opening)
+        self.history = opening(args)
 
     def note(self, text: str, style: str = "dim") -> None:
         self.console.print(Text(printable(text), style))
 
     def command(self, name: str, *words: str) -> None:
         if name == "/clear":
-            self.history = list(self.opening)
+            self.history = opening(self.args)
             self.note("The conversation is forgotten.")
         elif name == "/model":
             if words:

@@ -189,8 +189,7 @@ class Call:
             message.response_metadata = result.llm_output | message.response_metadata
         if self._reserved and getattr(message, "usage_metadata", None):
             await self._tell_limiter("settle", message.usage_metadata["total_tokens"] - self._reserved)
-        if self.kwargs or getattr(self.model, "model_kwargs", None):
-            self.model._check_tool_choice(message, self.kwargs)
+        self.model._check_tool_choice(message, self.kwargs)
         if self._slot:
             faulty = message.response_metadata.get("finish_reason") == "error" or getattr(
                 message, "invalid_tool_calls", None

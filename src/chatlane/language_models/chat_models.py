@@ -124,8 +124,7 @@ class BaseChatModel(BaseLanguageModel[AIMessage]):
 
     async def _answer(self, call: Call) -> ChatResult:
         wanted = call.run is not None and call.run.wants_tokens
-        streams = (wanted or self.streaming or "stream" in call.kwargs) and self._streams(call.io, call.kwargs, wanted)
-        result = await (call.streamed_reply() if streams else call.reply())
+        result = await (call.streamed_reply() if self._streams(call.io, call.kwargs, wanted) else call.reply())
         if self.output_version == "v1":
             from chatlane.language_models.standard_output import standardize
 

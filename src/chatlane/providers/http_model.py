@@ -203,7 +203,7 @@ class HttpModel(Fields):
             endpoint = self._endpoint
         if "extra_headers" in params:
             endpoint = endpoint.with_headers(params.pop("extra_headers"))
-        timeout = seconds(params.pop("timeout", self.timeout)) if self.timeout or "timeout" in params else _SILENCE
+        timeout = seconds(params.pop("timeout", self.timeout))
         extra_body = params.pop("extra_body", None)
         path, body, decoder = self._encode(input, params, stream)
         if extra_body:

@@ -68,7 +68,7 @@ class Decoder:
     def last(self, about: Data, candidate: int = 0, **fields: Any) -> AIMessageChunk:
         chunk = AIMessageChunk("", self.id)
         chunk._rest = {"response_metadata": about, "usage_metadata": self.usage, "chunk_position": "last", **fields}
-        return of_candidate(chunk, candidate) if candidate else chunk
+        return of_candidate(chunk, candidate)
 
     def call_id(self, given: object) -> str:
         """An id that a result can name: the vendor's, unless that is missing or repeated."""

@@ -14,7 +14,7 @@ from chatlane._io import IO
 from chatlane._schema import Schema
 from chatlane.cli import one_line
 from chatlane.cli.arguments import chosen_model
-from chatlane.cli.ask import check_whole
+from chatlane.cli.ask import check_whole, opening
 from chatlane.cli.batch.journal import Journal
 from chatlane.cli.batch.output import SUFFIXES, write_output
 from chatlane.cli.batch.records import read_object, read_records, value_text
@@ -28,7 +28,7 @@ from chatlane.exceptions import (
     ModelRateLimitError,
     ModelTimeoutError,
 )
-from chatlane.messages import HumanMessage, SystemMessage
+from chatlane.messages import HumanMessage
 from chatlane.prompts import PromptTemplate
 from chatlane.rate_limiters import InMemoryRateLimiter
 from chatlane.runnables.concurrency import aas_completed
@@ -48,11 +48,11 @@ def _hopeless(error: ChatlaneError, tally: Tally, resumed: int) -> bool:
 
 class _Job:
     def __init__(self, args: Namespace) -> None:
-        self.args, self.template = args, PromptTemplate(args.prompt)
-        self.wanted = self.template.input_variables
+        self.args, template = args, PromptTemplate(args.prompt)
+        self.wanted = template.input_variables
         if not self.wanted:
             raise ValueError('--prompt names no column. Write one in braces, as in "Classify: {text}".')
-        self.template.format(**dict.fromkeys(self.wanted, ""))
+        template.format(**dict.fromkeys(self.wanted, ""))
         self.schema = read_schema(args.schema) if args.schema else None
         limiter = InMemoryRateLimiter(args.rps, tokens_per_minute=args.tpm) if args.rps or args.tpm else None
         self.model = self.runnable = chosen_model(args, rate_limiter=limiter)
@@ -75,9 +75,7 @@ class _Job:
     async def _answer(self, record: bytes) -> Any:
         values = read_object(record)
         question = HumanMessage(self.args.prompt.format_map({name: value_text(values[name]) for name in self.wanted}))
-        result = await self.runnable.ainvoke(
-            [SystemMessage(self.args.system), question] if self.args.system else [question]
-        )
+        result = await self.runnable.ainvoke([*opening(self.args), question])
         if self.schema:
             return result
         check_whole(result)

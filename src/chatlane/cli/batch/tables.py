@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any, NamedTuple
 
+from chatlane.cli.files import LIMIT
+
 #: A row's line number, and its cells.
 Row = tuple[int, list[str]]
 OpenText = Callable[[], AbstractContextManager[Iterable[str]]]
@@ -128,7 +130,7 @@ def delimited(args: Namespace, open_text: OpenText, wanted: Sequence[str], usual
     given = {"tab": "\t", r"\t": "\t"}.get(args.delimiter, args.delimiter)
     if given and len(given) != 1:
         raise ValueError(f"--delimiter is one character, or tab; not {given!r}")
-    csv.field_size_limit(1 << 26)
+    csv.field_size_limit(LIMIT)
     dialect: dict[str, Any] = {"quoting": csv.QUOTE_NONE if args.no_quotes else csv.QUOTE_MINIMAL}
 
     def top(delimiter: str, padded: bool) -> list[Row]:

@@ -1,5 +1,6 @@
 """Chat Completions replies, as OpenAI and its imitators really send them."""
 
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from msgspec import Struct, ValidationError, convert
@@ -201,14 +202,7 @@ class ChatDecoder(Decoder):
     def _read(self, message: _Message) -> tuple[str, Data]:
         """A message's or delta's text, and what goes in `additional_kwargs`."""
         content, extra = message.content, {}
-        if (
-            message.reasoning_details
-            or message.annotations
-            or message.audio
-            or message.images
-            or message.function_call
-            or message.executed_tools
-        ):
+        if any(_passed(message)):
             extra = {key: value for key in _PASSED if (value := getattr(message, key)) and _has_substance(value)}
         elif type(content) is str and not (message.reasoning_content or message.reasoning or message.refusal):
             return content, extra
@@ -248,8 +242,7 @@ class ChatDecoder(Decoder):
             raise ValueError("it has no choices")
         generations = []
         for choice in parsed.choices:
-            if choice.finish_reason != "stop" or choice.error:
-                self._check(choice)
+            self._check(choice)
             message = choice.message or _Message(choice.text)
             if choice.message is None and choice.text is None and not choice.finish_reason:
                 raise ValueError("its choice has no message")
@@ -325,11 +318,9 @@ class ChatDecoder(Decoder):
         """The chunk of a delta that is more than text."""
         candidate = self._candidates[choice.index or 0]
         content, extra = self._read(delta)
-        chunk = AIMessageChunk(content, self.id)
+        chunk = self.piece(content, delta.tool_calls and [self._piece(call, candidate) for call in delta.tool_calls])
         if extra:
-            chunk._rest["additional_kwargs"] = extra
-        if delta.tool_calls:
-            chunk._rest["tool_call_chunks"] = [self._piece(call, candidate) for call in delta.tool_calls]
+            chunk.additional_kwargs = extra
         if choice.logprobs:
             chunk.response_metadata = {"logprobs": choice.logprobs}
         if delta.extra_content:
@@ -351,6 +342,7 @@ class ChatDecoder(Decoder):
 
 
 _PASSED = ("reasoning_details", "annotations", "audio", "images", "function_call", "executed_tools")
+_passed = attrgetter(*_PASSED)
 
 
 def _has_substance(value: object) -> bool:
